@@ -17,6 +17,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/holdfast-dev/holdfast/internal/controller/holds"
+	"github.com/holdfast-dev/holdfast/internal/controller/lease"
 	"github.com/holdfast-dev/holdfast/internal/controller/restored"
 	"github.com/holdfast-dev/holdfast/internal/controller/retention"
 	"github.com/holdfast-dev/holdfast/internal/controller/trash"
@@ -46,7 +47,7 @@ func (o Options) trash() trash.Options {
 
 // leaseName is shared by replicas, and not by controllers that have different jobs.
 func (o Options) leaseName() string {
-	return "holdfast-" + kube.Digest(o.Retention.Policy.ControllerID, o.Retention.Namespace, strconv.FormatBool(o.RetentionOn))
+	return lease.Name(o.Retention.Policy.ControllerID, o.Retention.Namespace, strconv.FormatBool(o.RetentionOn))
 }
 
 // Run runs the controller until ctx ends.
@@ -85,6 +86,11 @@ func Run(ctx context.Context, config *rest.Config, log logrus.FieldLogger, optio
 	live, err := kube.NewClient(config)
 	if err != nil {
 		return err
+	}
+	if options.LeaderElect {
+		if err := lease.TieToAccount(ctx, config, live, options.LeaseNamespace, options.leaseName()); err != nil {
+			log.WithError(err).Warn("The Lease will outlast this account. holdfast uninstall removes it")
+		}
 	}
 	if settleHolds {
 		if err := errors.Join(holds.Add(mgr, live, log), restored.Add(mgr, live, log)); err != nil {
