@@ -46,6 +46,8 @@ type app struct {
 	genericiooptions.IOStreams
 	connection *genericclioptions.ConfigFlags
 	output     outputFormat
+	// underKubectl says that the program was started as `kubectl holdfast`.
+	underKubectl bool
 
 	// Tests replace these.
 	clock      clock.PassiveClock
@@ -61,9 +63,9 @@ func newApp(streams genericiooptions.IOStreams) *app {
 	}
 }
 
-// Run runs one command, and returns its exit code.
-func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	return newApp(streams).run(ctx, args)
+// Run runs the command in a command line such as os.Args, and returns its exit code.
+func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOStreams) int {
+	return newApp(streams).runAs(ctx, commandLine[0], commandLine[1:])
 }
 
 // Commands returns the tree of commands and flags, to be inspected and not run.
@@ -71,6 +73,9 @@ func Commands() *cobra.Command { return newRoot(newApp(genericiooptions.IOStream
 
 func (a *app) run(ctx context.Context, args []string) int {
 	root := newRoot(a)
+	if a.underKubectl {
+		wordHelpForKubectl(root)
+	}
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -118,7 +123,7 @@ The exit code is 0 if all is well, 1 if something is lost, at risk or stuck, and
 	root.PersistentFlags().VarP(&a.output, "output", "o", "Output format: table or json, or junit for a drill")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp))
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces)
-	addCommands(root, "Protecting", a.protect(), a.probe(), a.drill(), a.trash(), a.claims(), a.controller())
+	addCommands(root, "Protecting", a.protect(), a.probe(), a.drill(), a.trash(), a.claims(), a.controller(), a.uninstall())
 	addCommands(root, "Recovering", a.recover(), a.rollback(), a.open(), a.finalizers(),
 		group("snapshots", "List the snapshots in storage, bring them back, or free them", a.snapshotsList(), a.snapshotsRebind(), a.snapshotsRelease()))
 	addCommands(root, "Inspecting", a.check(), a.points(), group("describe", "Show what a backup can restore", a.describeBackup()), a.version())

@@ -18,6 +18,7 @@
 //	Namespace                 drill.whyNamespaceMayGo, recovery.isStagingOf; none in probe, on the namespace that it made and what is in it
 //	Finalizers                finalizers.Rules.Decide, drill.whyFinalizerMayGo, holds.sourceFinalizerIsStale
 //	ArchivedFinalizers        finalizers.Rules.Decide
+//	Marks, Bookkeeping        uninstall.decide
 //
 // Errors wrap the API server's, so apierrors.IsConflict and client.IgnoreNotFound work on them.
 package destroy
