@@ -72,7 +72,7 @@ func ensure(ctx context.Context, progress io.Writer, kubernetes []string) (*Tool
 	if err := b.addKubernetes(ctx, tools, kubernetes); err != nil {
 		return nil, err
 	}
-	for _, add := range []func(context.Context, *Toolchain) error{b.addGoTools, b.addHoldfast} {
+	for _, add := range []func(context.Context, *Toolchain) error{b.addHelm, b.addGoTools, b.addHoldfast} {
 		if err := add(ctx, tools); err != nil {
 			return nil, err
 		}
