@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
+	"github.com/holdfast-dev/holdfast/internal/owners"
 	"github.com/holdfast-dev/holdfast/pkg/finalizers"
 	"github.com/holdfast-dev/holdfast/pkg/keys"
 	"github.com/holdfast-dev/holdfast/pkg/overrides"
@@ -30,7 +31,7 @@ const (
 	defaultHookErrorTimeout = time.Minute
 )
 
-var knownKeys = []string{"strip", "keep", "owners", "disabled-resources", "concurrency", HookErrorTimeoutKey}
+var knownKeys = []string{"strip", "keep", "owners", "disabled-resources", "concurrency", HookErrorTimeoutKey, owners.SwitchKey, owners.AlsoKey, owners.ExceptKey}
 
 // The bounds on the API calls, and on the cuts, that the plugin has under way at once.
 const (
@@ -42,6 +43,7 @@ const (
 type Config struct {
 	Finalizers  finalizers.Rules
 	Disabled    overrides.Disabled
+	Owners      owners.Rules
 	Concurrency int
 	// HookErrorTimeout is how long a pod stays between its backup hooks while storage refuses a snapshot.
 	HookErrorTimeout time.Duration
@@ -51,7 +53,7 @@ type Config struct {
 func Load(ctx context.Context, c client.Reader, veleroNamespace string) (Config, error) {
 	found, err := find(ctx, c, veleroNamespace)
 	if err != nil {
-		return Config{Finalizers: finalizers.KeepAll(), Concurrency: defaultConcurrency, HookErrorTimeout: defaultHookErrorTimeout},
+		return Config{Finalizers: finalizers.KeepAll(), Owners: owners.Rules{Unreadable: true}, Concurrency: defaultConcurrency, HookErrorTimeout: defaultHookErrorTimeout},
 			fmt.Errorf("reading Holdfast's ConfigMap in namespace %s: %w", veleroNamespace, err)
 	}
 	if found == nil {
@@ -86,7 +88,8 @@ func find(ctx context.Context, c client.Reader, namespace string) (*corev1.Confi
 	return found, nil
 }
 
-// Parse reads a ConfigMap's data. After any error no finalizer is stale, as a mistyped key may have been keep.
+// Parse reads a ConfigMap's data. After any error no finalizer is stale and nothing is relinked,
+// as a mistyped key may have been keep or relink-except.
 func Parse(data map[string]string) (Config, error) {
 	values := map[string]string{}
 	var errs []error
@@ -104,11 +107,12 @@ func Parse(data map[string]string) (Config, error) {
 	}
 	concurrency, concurrencyErr := parseConcurrency(values["concurrency"])
 	hookErrorTimeout, timeoutErr := parseHookErrorTimeout(values[HookErrorTimeoutKey])
-	err := errors.Join(append(errs, rulesErr, disabledErr, concurrencyErr, timeoutErr)...)
+	relink, relinkErr := owners.ParseRules(values[owners.SwitchKey], values[owners.AlsoKey], values[owners.ExceptKey])
+	err := errors.Join(append(errs, rulesErr, disabledErr, concurrencyErr, timeoutErr, relinkErr)...)
 	if err != nil {
-		rules = finalizers.KeepAll()
+		rules, relink.Unreadable = finalizers.KeepAll(), true
 	}
-	return Config{Finalizers: rules, Disabled: disabled, Concurrency: concurrency, HookErrorTimeout: hookErrorTimeout}, err
+	return Config{Finalizers: rules, Disabled: disabled, Owners: relink, Concurrency: concurrency, HookErrorTimeout: hookErrorTimeout}, err
 }
 
 func parseConcurrency(text string) (int, error) {

@@ -26,6 +26,9 @@ func (r *Recoverer) restore(ctx context.Context, p *Plan, restore restorePlan) (
 	// A Restore's name becomes a label's value.
 	name := fmt.Sprintf("recover-%.45s-%s", p.Target, rand.String(5))
 	request, policy := p.restoreRequest(restore, name)
+	if err := r.introduceClaims(ctx, p, restore, request); err != nil {
+		return nil, err
+	}
 	if policy != nil {
 		if err := client.IgnoreAlreadyExists(r.Client.Create(ctx, policy)); err != nil {
 			return nil, fmt.Errorf("creating ConfigMap %s for a Restore: %w", kube.Name(policy), err)
@@ -59,6 +62,7 @@ func (r *Recoverer) restore(ctx context.Context, p *Plan, restore restorePlan) (
 	if err != nil {
 		return nil, fmt.Errorf("restore %s: %w", name, err)
 	}
+	r.noteOwnerless(ctx, p, restore, ended)
 	for i, failure := range failures {
 		failures[i] = "Restore " + name + ": " + failure
 	}

@@ -68,11 +68,16 @@ func (s *Scope) HandsOff(ctx context.Context, kind schema.GroupKind, object meta
 	if len(s.disabled) == 0 {
 		return "", errors.Join(objectErr, namespaceErr)
 	}
-	spellings, err := s.spellings.Get(kind, func() ([]string, error) { return s.discoverSpellings(kind) })
+	spellings, err := s.Spellings(kind)
 	if err == nil && s.disabled.Has(overrides.Object{Spellings: spellings, Namespaces: []string{object.GetNamespace(), live}, Name: object.GetName()}) {
 		return "disabled-resources lists it", nil
 	}
 	return "", errors.Join(objectErr, namespaceErr, err)
+}
+
+// Spellings returns the lower-case ways in which a setting may name a kind.
+func (s *Scope) Spellings(kind schema.GroupKind) ([]string, error) {
+	return s.spellings.Get(kind, func() ([]string, error) { return s.discoverSpellings(kind) })
 }
 
 // discoverSpellings asks again for a kind that the run's first discovery lacks:

@@ -35,6 +35,8 @@ type Filter struct {
 	// ConfigMaps is set for a Restore, and volumes for a Backup.
 	ConfigMaps, volumes bool
 
+	// resources is set for a Restore.
+	resources  *collections.IncludesExcludes
 	namespaces *collections.IncludesExcludes
 	general    rule
 	// policies replace the general rule, by resource.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -19,6 +20,7 @@ func ForRestore(ctx context.Context, c client.Reader, served discovery.Aggregate
 		Snapshots: resources.ShouldInclude(snapshotsResource), Claims: resources.ShouldInclude(claimsResource),
 		DataVolumes: resources.ShouldInclude(dataVolumesResource), Pods: resources.ShouldInclude(podsResource),
 		ConfigMaps: resources.ShouldInclude("configmaps"),
+		resources:  resources,
 		namespaces: globs(spec.IncludedNamespaces, spec.ExcludedNamespaces),
 	}
 	if filter.general, err = newRule(spec.LabelSelector, spec.OrLabelSelectors); err != nil {
@@ -30,4 +32,9 @@ func ForRestore(ctx context.Context, c client.Reader, served discovery.Aggregate
 	}
 	filter.policies, err = policy.rules(r)
 	return filter, err
+}
+
+// IncludesResource reports whether a resource passes a Restore's lists of resources.
+func (f *Filter) IncludesResource(resource schema.GroupResource) bool {
+	return f.resources == nil || f.resources.ShouldInclude(resource.String())
 }
