@@ -15,7 +15,7 @@ import (
 const Name = "lab.csi.holdfast.dev"
 
 // LocalName is a second driver on the same storage. Like most drivers of local disks, it ties volumes and snapshots to
-// a node, and cannot list snapshots. Those are capabilities of a whole driver, so no profile can give them.
+// a node, cannot list snapshots, and has no groups. Those are capabilities of a whole driver, so no profile can give them.
 const LocalName = "local." + Name
 
 // NodeKey is the topology key of the driver LocalName. Its value is a node's name.
@@ -24,6 +24,7 @@ const NodeKey = Name + "/node"
 type driver struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedControllerServer
+	csi.UnimplementedGroupControllerServer
 	*Storage
 	local bool
 }
@@ -44,10 +45,17 @@ func serve(service *driver, socket string) (stop func(), err error) {
 		return nil, fmt.Errorf("starting the CSI driver: %w", err)
 	}
 	server := grpc.NewServer()
-	csi.RegisterIdentityServer(server, service)
-	csi.RegisterControllerServer(server, service)
+	service.register(server)
 	go func() { _ = server.Serve(listener) }()
 	return server.Stop, nil
+}
+
+func (d *driver) register(server *grpc.Server) {
+	csi.RegisterIdentityServer(server, d)
+	csi.RegisterControllerServer(server, d)
+	if !d.local {
+		csi.RegisterGroupControllerServer(server, d)
+	}
 }
 
 func (d *driver) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
@@ -73,6 +81,8 @@ func (d *driver) GetPluginCapabilities(context.Context, *csi.GetPluginCapabiliti
 	}
 	if d.local {
 		capabilities = append(capabilities, service(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS))
+	} else {
+		capabilities = append(capabilities, service(csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE))
 	}
 	return &csi.GetPluginCapabilitiesResponse{Capabilities: capabilities}, nil
 }

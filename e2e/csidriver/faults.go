@@ -23,7 +23,7 @@ const Everywhere = "_all"
 // SecretKey is the key of a Secret that Faults.Secret is compared with.
 const SecretKey = "token"
 
-// Faults is how the driver misbehaves for the volumes and snapshots of one namespace.
+// Faults is how the driver misbehaves for the volumes, snapshots and groups of one namespace.
 // It is read from faults/<namespace>.yaml on every call.
 type Faults struct {
 	Cut       Fault `json:"cut,omitzero"`
@@ -34,6 +34,8 @@ type Faults struct {
 	PauseCutsAt *int `json:"pauseCutsAt,omitempty"`
 	// NotReady keeps snapshots cut but not ready, as while a cloud uploads them.
 	NotReady bool `json:"notReady,omitempty"`
+	// Writer advances a counter in all the namespace's volumes around each cut, so that only a group's members share one.
+	Writer bool `json:"writer,omitempty"`
 	// Secret is demanded on every snapshot call.
 	Secret string `json:"secret,omitempty"`
 	// NoListSnapshots counts only Everywhere: it is a capability of the whole driver.

@@ -28,7 +28,7 @@ func (d *driver) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshot
 		if faults, err = d.awaitUnpaused(ctx, volume.Namespace); err != nil {
 			return nil, err
 		}
-		if err := d.cut(handle, source, volume); err != nil {
+		if err := d.betweenWrites(volume.Namespace, faults, func() error { return d.cut(handle, source, volume) }); err != nil {
 			return nil, err
 		}
 	}
@@ -43,21 +43,28 @@ func (d *driver) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshot
 	return &csi.CreateSnapshotResponse{Snapshot: describe(handle, snapshot, faults)}, err
 }
 
-func (d *driver) cut(handle, source string, volume entry) (err error) {
-	if !exists(d.Volume(source)) {
-		return noVolume(source)
-	}
-	if err := d.admitSnapshot(source, volume); err != nil {
+func (d *driver) cut(handle, source string, volume entry) error {
+	snapshot, err := d.newSnapshot(source, volume)
+	if err != nil {
 		return err
 	}
-	snapshot := volume
+	return d.create(d.Snapshot(handle), d.Volume(source), snapshot)
+}
+
+// newSnapshot returns the entry of a snapshot that is cut now, or why the volume can have none.
+func (d *driver) newSnapshot(source string, volume entry) (snapshot entry, err error) {
+	if !exists(d.Volume(source)) {
+		return entry{}, noVolume(source)
+	}
+	if err := d.admitSnapshot(source, volume); err != nil {
+		return entry{}, err
+	}
+	snapshot = volume
 	snapshot.Source, snapshot.Created, snapshot.Promised = source, time.Now(), volume.has(EarlyTime)
 	if volume.has(LiveCopy) {
-		if snapshot.Bytes, err = sizeOfFiles(d.Volume(source)); err != nil {
-			return err
-		}
+		snapshot.Bytes, err = sizeOfFiles(d.Volume(source))
 	}
-	return d.create(d.Snapshot(handle), d.Volume(source), snapshot)
+	return snapshot, err
 }
 
 func (d *driver) ListSnapshots(ctx context.Context, request *csi.ListSnapshotsRequest) (*csi.ListSnapshotsResponse, error) {
@@ -102,12 +109,15 @@ func (d *driver) DeleteSnapshot(ctx context.Context, request *csi.DeleteSnapshot
 	if request.GetSnapshotId() == "" {
 		return nil, lacks("a snapshot")
 	}
-	_, faults, err := d.lookUp(request.GetSnapshotId())
+	snapshot, faults, err := d.lookUp(request.GetSnapshotId())
 	if err != nil {
 		return nil, err
 	}
 	if err := faults.admit(ctx, faults.Delete, request.GetSecrets()); err != nil {
 		return nil, err
+	}
+	if snapshot.Group != "" && exists(d.Snapshot(request.GetSnapshotId())) {
+		return nil, status.Errorf(codes.InvalidArgument, "snapshot %s goes only with its group snapshot %s", request.GetSnapshotId(), snapshot.Group)
 	}
 	return &csi.DeleteSnapshotResponse{}, d.remove(d.Snapshot(request.GetSnapshotId()))
 }
@@ -123,7 +133,7 @@ func (d *driver) lookUp(handle string) (entry, Faults, error) {
 
 func describe(handle string, snapshot entry, faults Faults) *csi.Snapshot {
 	return &csi.Snapshot{
-		SnapshotId: handle, SourceVolumeId: snapshot.Source, SizeBytes: snapshot.Bytes,
+		SnapshotId: handle, SourceVolumeId: snapshot.Source, SizeBytes: snapshot.Bytes, GroupSnapshotId: snapshot.Group,
 		CreationTime: timestamppb.New(snapshot.Created), ReadyToUse: !faults.NotReady && !snapshot.Promised,
 	}
 }

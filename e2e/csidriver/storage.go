@@ -7,13 +7,18 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 )
 
 // Storage is the folder in which the driver keeps everything. Several clusters can share one.
-type Storage struct{ Root string }
+type Storage struct {
+	Root string
+	// writer is held for a cut under Faults.Writer.
+	writer sync.Mutex
+}
 
-// entry is what the driver knows of a volume or a snapshot, beside its files.
+// entry is what the driver knows of a volume, a snapshot or a group, beside its files.
 type entry struct {
 	Namespace string
 	Bytes     int64
@@ -24,11 +29,14 @@ type entry struct {
 	Node string
 	// Promised is true of an EarlyTime snapshot that is yet to be taken.
 	Promised bool
+	// Group is the handle of the group that a snapshot is a member of, and Members has a group's snapshots.
+	Group   string
+	Members []string
 }
 
 // NewStorage prepares root.
 func NewStorage(root string) (*Storage, error) {
-	for _, folder := range []string{"volumes", "snapshots", "entries", "faults", "staging"} {
+	for _, folder := range []string{"volumes", "snapshots", "groups", "entries", "faults", "staging"} {
 		if err := os.MkdirAll(filepath.Join(root, folder), 0o755); err != nil {
 			return nil, err
 		}
@@ -60,7 +68,7 @@ func (s *Storage) Copy(from, to string) error {
 	if err != nil {
 		return err
 	}
-	known.Source, known.Created = filepath.Base(from), time.Now()
+	known.Source, known.Created, known.Group = filepath.Base(from), time.Now(), ""
 	return s.create(to, from, known)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
+	groupv1beta2 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1beta2"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,17 +29,29 @@ type Cluster struct {
 	// ProvisionerFlags are those beyond what the lab needs.
 	ProvisionerFlags []string
 
-	processes []*Process
+	withoutGroupAPI bool
+	processes       []*Process
+}
+
+// ClusterOption changes a cluster before it starts.
+type ClusterOption func(*Cluster)
+
+// WithProvisionerFlags adds to a cluster's ProvisionerFlags.
+func WithProvisionerFlags(flags ...string) ClusterOption {
+	return func(c *Cluster) { c.ProvisionerFlags = append(c.ProvisionerFlags, flags...) }
 }
 
 // StartCluster starts an empty cluster on the lab's storage.
-func (l *Lab) StartCluster(ctx context.Context, name string, provisionerFlags ...string) (*Cluster, error) {
-	c := &Cluster{Lab: l, Name: name, ProvisionerFlags: provisionerFlags}
+func (l *Lab) StartCluster(ctx context.Context, name string, options ...ClusterOption) (*Cluster, error) {
+	c := &Cluster{Lab: l, Name: name}
+	for _, option := range options {
+		option(c)
+	}
 	c.Kubeconfig = c.file("kubeconfig")
 	if err := os.MkdirAll(c.file(""), 0o700); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{c.startAPIServer, c.installCRDs, c.installClasses, c.startControllers} {
+	for _, step := range []func(context.Context) error{c.startAPIServer, c.installCRDs, c.installClasses, c.installGroupClasses, c.startControllers} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -91,7 +104,7 @@ func (c *Cluster) file(name string) string { return filepath.Join(c.Lab.Dir, "cl
 func (c *Cluster) connect() (err error) {
 	log.SetLogger(logr.Discard())
 	types := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(scheme.AddToScheme, apiextensionsv1.AddToScheme, snapshotv1.AddToScheme, velerov1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(scheme.AddToScheme, apiextensionsv1.AddToScheme, snapshotv1.AddToScheme, groupv1beta2.AddToScheme, velerov1.AddToScheme)
 	if err := builder.AddToScheme(types); err != nil {
 		return err
 	}

@@ -121,8 +121,8 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	connection := []string{"--kubeconfig=" + c.Kubeconfig, "--kube-api-qps=200", "--kube-api-burst=400"}
 	sidecar := append([]string{"--csi-address=" + c.Lab.driverSocket(), "--extra-create-metadata", "--retry-interval-max=5s"}, connection...)
 	for program, args := range map[string][]string{
-		"snapshot-controller": append([]string{"--retry-interval-max=5s"}, connection...),
-		"csi-snapshotter":     sidecar,
+		"snapshot-controller": append([]string{"--retry-interval-max=5s", c.groupGate()}, connection...),
+		"csi-snapshotter":     append([]string{c.groupGate()}, sidecar...),
 		"csi-provisioner":     slices.Concat(sidecar, c.ProvisionerFlags),
 	} {
 		if _, err := c.runPart(program, args...); err != nil {

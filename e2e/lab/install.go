@@ -30,7 +30,7 @@ func (c *Cluster) installCRDs(ctx context.Context) error {
 	if err := c.kubectl(ctx, dataVolumeCRD, "create", "--validate=false", "-f", "-"); err != nil {
 		return err
 	}
-	if err := c.kubectl(ctx, "", "create", "--validate=false", "-k", c.Lab.Tools.SnapshotCRDs); err != nil {
+	if err := c.installSnapshotCRDs(ctx); err != nil {
 		return err
 	}
 	stopWebhook, err := cdimodel.Install(ctx, c.Client)
@@ -39,7 +39,7 @@ func (c *Cluster) installCRDs(ctx context.Context) error {
 	}
 	c.Lab.onStop(stopWebhook)
 	return c.APIServer.await(ctx, func(ctx context.Context) error {
-		return c.kubectl(ctx, "", "get", "volumesnapshots,volumesnapshotcontents,volumesnapshotclasses,volumegroupsnapshots,datavolumes,backups")
+		return c.kubectl(ctx, "", "get", "datavolumes,backups")
 	})
 }
 

@@ -78,12 +78,12 @@ func StartForNode(dir string, tools *toolchain.Toolchain, nodeAddress string) (_
 }
 
 // StartDefault starts a lab with one cluster and Velero in the namespace velero.
-func StartDefault(ctx context.Context, dir string, tools *toolchain.Toolchain, options VeleroOptions, provisionerFlags ...string) (*Velero, error) {
+func StartDefault(ctx context.Context, dir string, tools *toolchain.Toolchain, options VeleroOptions, clusterOptions ...ClusterOption) (*Velero, error) {
 	l, err := Start(dir, tools)
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := l.StartCluster(ctx, "main", provisionerFlags...)
+	cluster, err := l.StartCluster(ctx, "main", clusterOptions...)
 	if err != nil {
 		l.Stop()
 		return nil, err

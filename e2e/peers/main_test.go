@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast-dev/holdfast/e2e/story"
 )
 
-func TestMain(m *testing.M) { os.Exit(story.Main(m, story.WithPeers)) }
+func TestMain(m *testing.M) { os.Exit(story.MainWithoutGroupAPI(m, story.WithPeers)) }
 
 // shopWithHistory has "tuesday" in the claim orders, and "monday" in the snapshot nightly. Both are of one class.
 func shopWithHistory(velero *story.Velero, class story.Option) *story.Space {

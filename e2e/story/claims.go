@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
+	groupv1beta2 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1beta2"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -18,10 +19,10 @@ import (
 	"github.com/holdfast-dev/holdfast/e2e/csidriver"
 )
 
-// Option edits a claim or a snapshot before it is created.
+// Option edits a claim, a snapshot or a group snapshot before it is created.
 type Option func(client.Object)
 
-// Class sets a claim's StorageClass or a snapshot's VolumeSnapshotClass.
+// Class sets a claim's StorageClass, a snapshot's VolumeSnapshotClass or a group's VolumeGroupSnapshotClass.
 func Class(name string) Option {
 	return func(object client.Object) {
 		switch typed := object.(type) {
@@ -29,6 +30,8 @@ func Class(name string) Option {
 			typed.Spec.StorageClassName = &name
 		case *snapshotv1.VolumeSnapshot:
 			typed.Spec.VolumeSnapshotClassName = &name
+		case *groupv1beta2.VolumeGroupSnapshot:
+			typed.Spec.VolumeGroupSnapshotClassName = &name
 		}
 	}
 }

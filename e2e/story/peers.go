@@ -18,10 +18,10 @@ func WithPeers(ctx context.Context, tools *toolchain.Toolchain) error {
 	return tools.AddPeers(ctx, os.Stderr)
 }
 
-// NewClusterOfOldVelero is NewCluster with the CRDs of Velero 1.14.
+// NewClusterOfOldVelero is NewClusterWithoutGroupAPI with the CRDs of Velero 1.14.
 func NewClusterOfOldVelero(t testing.TB) *Cluster {
 	t.Helper()
-	cluster := NewCluster(t)
+	cluster := NewClusterWithoutGroupAPI(t)
 	require.NoError(t, cluster.UseCRDsOf(t.Context(), toolchain.OldVelero))
 	return cluster
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,11 +40,20 @@ var (
 
 // Main runs a package's tests on one lab. After a failure it keeps the lab's logs and says where.
 func Main(m *testing.M, additions ...func(context.Context, *toolchain.Toolchain) error) int {
+	return runOnLab(m, additions)
+}
+
+// MainWithoutGroupAPI is Main for a shared cluster that lacks the CRDs of group snapshots.
+func MainWithoutGroupAPI(m *testing.M, additions ...func(context.Context, *toolchain.Toolchain) error) int {
+	return runOnLab(m, additions, lab.WithoutGroupAPI)
+}
+
+func runOnLab(m *testing.M, additions []func(context.Context, *toolchain.Toolchain) error, options ...lab.ClusterOption) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "holdfast-test-")
 	if err == nil {
-		err = start(ctx, dir, additions)
+		err = start(ctx, dir, additions, options)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "starting the lab:", err)
@@ -67,7 +75,7 @@ func Main(m *testing.M, additions ...func(context.Context, *toolchain.Toolchain)
 	return code
 }
 
-func start(ctx context.Context, dir string, additions []func(context.Context, *toolchain.Toolchain) error) error {
+func start(ctx context.Context, dir string, additions []func(context.Context, *toolchain.Toolchain) error, options []lab.ClusterOption) error {
 	tools, err := toolchain.Ensure(ctx, os.Stderr)
 	if err != nil {
 		return err
@@ -77,7 +85,7 @@ func start(ctx context.Context, dir string, additions []func(context.Context, *t
 			return err
 		}
 	}
-	shared, err = lab.StartDefault(ctx, dir, tools, lab.VeleroOptions{Prefix: "shared", Args: testFlags}, quickSweep)
+	shared, err = lab.StartDefault(ctx, dir, tools, lab.VeleroOptions{Prefix: "shared", Args: testFlags}, append(options, lab.WithProvisionerFlags(quickSweep))...)
 	return err
 }
 
@@ -105,9 +113,14 @@ var ownClusters sync.Mutex
 // NewCluster starts an empty cluster on the same bucket and storage, for this test alone.
 func NewCluster(t testing.TB, provisionerFlags ...string) *Cluster {
 	t.Helper()
+	return newCluster(t, lab.WithProvisionerFlags(provisionerFlags...))
+}
+
+func newCluster(t testing.TB, option lab.ClusterOption) *Cluster {
+	t.Helper()
 	ownClusters.Lock()
 	defer ownClusters.Unlock()
-	cluster, err := shared.Cluster.Lab.StartCluster(t.Context(), Unique("cluster"), slices.Concat(stageOf(t).provisionerFlags, provisionerFlags)...)
+	cluster, err := shared.Cluster.Lab.StartCluster(t.Context(), Unique("cluster"), lab.WithProvisionerFlags(stageOf(t).provisionerFlags...), option)
 	require.NoError(t, err)
 	t.Cleanup(cluster.Stop)
 	return &Cluster{Cluster: cluster, T: t}

@@ -27,7 +27,7 @@ func labDir() (string, error) {
 
 func veleroOptions() (lab.VeleroOptions, error) {
 	options := lab.VeleroOptions{EnableCSI: os.Getenv("CSI") == "1", WithoutPlugin: os.Getenv("PLUGIN") == "0"}
-	for _, name := range []string{"CSI", "PLUGIN"} {
+	for _, name := range []string{"CSI", "PLUGIN", "GROUP_API"} {
 		if value := os.Getenv(name); value != "" && value != "0" && value != "1" {
 			return options, fmt.Errorf("%s is %q, and must be 0 or 1", name, value)
 		}
@@ -136,7 +136,11 @@ func serveIn(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	velero, err := lab.StartDefault(ctx, dir, tools, options)
+	var clusterOptions []lab.ClusterOption
+	if os.Getenv("GROUP_API") == "0" {
+		clusterOptions = append(clusterOptions, lab.WithoutGroupAPI)
+	}
+	velero, err := lab.StartDefault(ctx, dir, tools, options, clusterOptions...)
 	if err != nil {
 		return err
 	}
