@@ -12,6 +12,7 @@ import (
 )
 
 // planAction learns which pods, claims and volumes passed Velero's filters, before any hook or action runs on them.
+// It also keeps the pods of a VM in one block.
 type planAction struct{ sessions *sessions }
 
 var _ blockv1.ItemBlockAction = planAction{}
@@ -28,6 +29,11 @@ func (a planAction) GetRelatedItems(item runtime.Unstructured, backup *velerov1.
 		return nil, err
 	}
 	session.Start()
-	session.Planned(context.Background(), kube.Item(item))
-	return nil, nil
+	ctx, planned := context.Background(), kube.Item(item)
+	session.Planned(ctx, planned)
+	var related []velero.ResourceIdentifier
+	for _, pod := range session.PodsOfSameMachine(ctx, planned) {
+		related = append(related, identify("pods", planned.GetNamespace(), pod))
+	}
+	return related, nil
 }

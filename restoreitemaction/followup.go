@@ -6,6 +6,7 @@ import (
 	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
+	"github.com/holdfast-dev/holdfast/internal/kubevirt"
 	"github.com/holdfast-dev/holdfast/internal/velero/installed"
 )
 
@@ -15,7 +16,9 @@ type followUp struct{ *action }
 func (followUp) Name() string { return installed.FollowUpAction }
 
 func (followUp) AppliesTo() (velero.ResourceSelector, error) {
-	return velero.ResourceSelector{IncludedResources: []string{"persistentvolumeclaims", "volumesnapshots.snapshot.storage.k8s.io"}}, nil
+	return velero.ResourceSelector{IncludedResources: []string{
+		"persistentvolumeclaims", "volumesnapshots.snapshot.storage.k8s.io", kubevirt.SnapshotsResource, kubevirt.RestoresResource, kubevirt.ClonesResource,
+	}}, nil
 }
 
 func (f followUp) Execute(input *velero.RestoreItemActionExecuteInput) (*velero.RestoreItemActionExecuteOutput, error) {

@@ -22,8 +22,9 @@ func Progress(claim metav1.Object, dataVolume *unstructured.Unstructured) record
 		return ""
 	}
 	phase, _, _ := unstructured.NestedString(dataVolume.Object, "status", "phase")
+	underWay := unfinishedPhases.MatchString(phase) || phase != "Succeeded" && hasStagesLeft(claim)
 	// A claim that the DataVolume does not own is somebody's data, whatever the DataVolume says.
-	if unfinishedPhases.MatchString(phase) && !complete(claim) && ownedBy(claim, Kind.Kind) {
+	if underWay && !complete(claim) && ownedBy(claim, Kind.Kind) {
 		return records.DataVolumeUnfinished
 	}
 	return records.DataVolumeFinished
@@ -31,8 +32,24 @@ func Progress(claim metav1.Object, dataVolume *unstructured.Unstructured) record
 
 func complete(claim metav1.Object) bool {
 	marks := claim.GetAnnotations()
-	return marks[podPhase] == "Succeeded" || marks[cloneOf] != "" || marks[populatedFor] != "" || marks[garbageCollected] == "true"
+	imported := marks[podPhase] == "Succeeded" && !hasStagesLeft(claim)
+	return imported || marks[cloneOf] != "" || marks[populatedFor] != "" || marks[garbageCollected] == "true"
 }
+
+// hasStagesLeft is for a multi-stage import, each of whose stages has a pod that succeeds.
+// A claim that a populator filled keeps its last checkpoint when the import is done.
+func hasStagesLeft(claim metav1.Object) bool {
+	marks := claim.GetAnnotations()
+	return marks[currentCheckpoint] != "" && marks[checkpointsDone] == ""
+}
+
+// HalfCopied reports whether a claim's own marks say that CDI had begun to fill it, and had not finished. It is for when the DataVolume has gone.
+func HalfCopied(claim metav1.Object) bool {
+	return Importing(claim) && (claim.GetAnnotations()[podPhase] != "" || hasStagesLeft(claim))
+}
+
+// ClearInProgress takes off the mark for which the KubeVirt plugin leaves a claim out of a restore.
+func ClearInProgress(claim metav1.Object) { kube.Unannotate(claim, inProgress) }
 
 // Importing reports whether CDI has still to fill a claim, and so would write over any volume that the claim bound.
 func Importing(claim metav1.Object) bool { return ownedBy(claim, Kind.Kind) && !complete(claim) }
@@ -47,7 +64,7 @@ func Adoptable(claim metav1.Object) bool {
 func SetPopulated(claim metav1.Object, populated bool) {
 	if populated {
 		kube.Annotate(claim, populatedFor, claim.GetName())
-		kube.Unannotate(claim, inProgress)
+		ClearInProgress(claim)
 	} else {
 		kube.Unannotate(claim, populatedFor)
 	}

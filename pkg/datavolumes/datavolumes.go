@@ -30,6 +30,8 @@ const (
 	podPhase              = Group + "/storage.pod.phase"
 	garbageCollected      = Group + "/garbageCollected"
 	cloneOf               = "k8s.io/CloneOf"
+	currentCheckpoint     = Group + "/storage.checkpoint.current"
+	checkpointsDone       = Group + "/storage.checkpoint.done"
 	// inProgress is the KubeVirt plugin's mark on a claim that it skips at restore.
 	inProgress = "kvp.kubevirt.io/storage.inprogress"
 )

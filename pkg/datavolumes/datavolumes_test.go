@@ -31,24 +31,33 @@ func withMetadata(t *testing.T, fields string) *unstructured.Unstructured {
 const ownedByDisk = "ownerReferences: [{kind: DataVolume, name: disk}]"
 
 func TestAClaimIsUnfinishedOnlyWhenEverythingSaysSo(t *testing.T) {
-	const absent = "absent"
+	const (
+		absent = "absent"
+		stage  = "CDI/storage.pod.phase: Succeeded, CDI/storage.checkpoint.current: two"
+	)
 	for name, test := range map[string]struct {
 		claim, phase string
 		want         records.DataVolume
 	}{
-		"a plain claim":              {"", absent, ""},
-		"its DataVolume collected":   {"annotations: {CDI/garbageCollected: 'true'}", absent, records.DataVolumeCollected},
-		"succeeded":                  {ownedByDisk, "Succeeded", records.DataVolumeFinished},
-		"importing":                  {ownedByDisk, "ImportInProgress", records.DataVolumeUnfinished},
-		"scheduled":                  {ownedByDisk, "CloneScheduled", records.DataVolumeUnfinished},
-		"failed":                     {ownedByDisk, "Failed", records.DataVolumeUnfinished},
-		"no phase":                   {ownedByDisk, "", records.DataVolumeFinished},
-		"an unknown phase":           {ownedByDisk, "Unknown", records.DataVolumeFinished},
-		"not the DataVolume's claim": {"", "ImportInProgress", records.DataVolumeFinished},
-		"its import pod succeeded":   {ownedByDisk + ", annotations: {CDI/storage.pod.phase: Succeeded}", "ImportInProgress", records.DataVolumeFinished},
-		"its import pod still runs":  {ownedByDisk + ", annotations: {CDI/storage.pod.phase: Running}", "ImportInProgress", records.DataVolumeUnfinished},
-		"cloned":                     {ownedByDisk + ", annotations: {k8s.io/CloneOf: 'true'}", "CloneInProgress", records.DataVolumeFinished},
-		"populated":                  {ownedByDisk + ", annotations: {CDI/storage.populatedFor: disk}", "Pending", records.DataVolumeFinished},
+		"a plain claim":                  {"", absent, ""},
+		"its DataVolume collected":       {"annotations: {CDI/garbageCollected: 'true'}", absent, records.DataVolumeCollected},
+		"succeeded":                      {ownedByDisk, "Succeeded", records.DataVolumeFinished},
+		"importing":                      {ownedByDisk, "ImportInProgress", records.DataVolumeUnfinished},
+		"scheduled":                      {ownedByDisk, "CloneScheduled", records.DataVolumeUnfinished},
+		"failed":                         {ownedByDisk, "Failed", records.DataVolumeUnfinished},
+		"no phase":                       {ownedByDisk, "", records.DataVolumeFinished},
+		"an unknown phase":               {ownedByDisk, "Unknown", records.DataVolumeFinished},
+		"not the DataVolume's claim":     {"", "ImportInProgress", records.DataVolumeFinished},
+		"its import pod succeeded":       {ownedByDisk + ", annotations: {CDI/storage.pod.phase: Succeeded}", "ImportInProgress", records.DataVolumeFinished},
+		"its import pod still runs":      {ownedByDisk + ", annotations: {CDI/storage.pod.phase: Running}", "ImportInProgress", records.DataVolumeUnfinished},
+		"cloned":                         {ownedByDisk + ", annotations: {k8s.io/CloneOf: 'true'}", "CloneInProgress", records.DataVolumeFinished},
+		"populated":                      {ownedByDisk + ", annotations: {CDI/storage.populatedFor: disk}", "Pending", records.DataVolumeFinished},
+		"between stages":                 {ownedByDisk + ", annotations: {" + stage + "}", "Paused", records.DataVolumeUnfinished},
+		"between stages, no phase":       {ownedByDisk + ", annotations: {" + stage + "}", "", records.DataVolumeUnfinished},
+		"between stages, no DataVolume":  {"annotations: {" + stage + "}", absent, ""},
+		"all stages done":                {ownedByDisk + ", annotations: {" + stage + ", CDI/storage.checkpoint.done: 'true'}", "Paused", records.DataVolumeFinished},
+		"its last stage has ended since": {ownedByDisk + ", annotations: {" + stage + "}", "Succeeded", records.DataVolumeFinished},
+		"in use since it was adopted":    {ownedByDisk + ", annotations: {" + stage + ", CDI/storage.populatedFor: disk}", "", records.DataVolumeFinished},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var dataVolume *unstructured.Unstructured

@@ -31,6 +31,10 @@ func (s *Session) Claim(ctx context.Context, item *unstructured.Unstructured) (o
 	if result.record.Cover == records.CoverVeleroCSI {
 		s.heedVelerosSnapshot(ctx, claim)
 	}
+	if result.record.Cover.ByVelero() {
+		s.warnOfDisk(ctx, claim, result.record.Cover)
+	}
+	s.overruleKubeVirtPlugin(ctx, item, result.record)
 	s.dropEarlierCuts(ctx, claim, result.record.Storage)
 	result.record.Carrier = s.hasRecordsToCarry(claim.Namespace)
 	s.archived.Store(claim.UID, true)
@@ -82,6 +86,7 @@ func (s *Session) claimOf(ctx context.Context, volume *corev1.PersistentVolume) 
 
 // backUpClaim is called in a claim's own turn, between its pod's hooks.
 func (s *Session) backUpClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, volumeArchived bool) outcome {
+	s.cutWithOtherDisks(ctx, claim)
 	s.cutWithSiblings(ctx, claim)
 	return s.carryOut(ctx, claim, func() plan { return s.planFor(ctx, claim, volumeArchived) })
 }
@@ -100,6 +105,9 @@ func (s *Session) carryOut(ctx context.Context, claim *corev1.PersistentVolumeCl
 		}
 		result.record.DataVolume = p.record.DataVolume
 		s.logRecord(claim, result.record)
+		if result.record.Cover == records.CoverHoldfast {
+			s.warnOfDisk(ctx, claim, result.record.Cover)
+		}
 		s.finished.Store(claim.UID, result.record)
 		return result, nil
 	})

@@ -51,6 +51,7 @@ type Session struct {
 	outcomes    kube.Memo[types.UID, outcome]
 	slots       kube.Memo[string, cutSlots]
 	heldVolumes kube.Memo[string, bool]
+	machines    machines
 	// cutting bounds the cuts under way in all namespaces.
 	cutting chan struct{}
 

@@ -25,6 +25,11 @@ func (s *Session) check(ctx context.Context, op operation) ([]finding, error) {
 		return s.checkClaim(ctx, inspector, op)
 	}
 	ofSnapshots, snapshotsErr := s.checkSnapshots(ctx, inspector, op)
+	if snapshotsErr == nil {
+		var ofMachine []finding
+		ofMachine, snapshotsErr = s.finishMachineSnapshot(ctx, op, ofSnapshots)
+		ofSnapshots = append(ofSnapshots, ofMachine...)
+	}
 	ofExpected, expectedErr := s.checkExpected(ctx, op)
 	return append(ofSnapshots, ofExpected...), errors.Join(snapshotsErr, expectedErr)
 }

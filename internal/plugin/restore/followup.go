@@ -15,7 +15,11 @@ const carrierKeptOutCause = "the records are on ConfigMap " + records.CarrierNam
 	" keeps that from Holdfast when a restore leaves ConfigMaps out. Restore again with configmaps too"
 
 // FollowUp is called for a claim or a VolumeSnapshot once more, when Velero has restored what Item asked for.
+// It also leaves out those of KubeVirt's objects that Item has warned of.
 func (s *Session) FollowUp(ctx context.Context, item, archived *unstructured.Unstructured) (Result, error) {
+	if isOmitted(item) {
+		return Result{Skip: true}, nil
+	}
 	r := &restoring{item: item, archived: archived, kind: item.GroupVersionKind().GroupKind(), op: newOperation(s.target(archived.GetNamespace()))}
 	// A Velero that obeys this annotation takes it off.
 	_, ignored := item.GetAnnotations()[velerov1.MustIncludeAdditionalItemRestoreAnnotation]

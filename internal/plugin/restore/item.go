@@ -58,13 +58,15 @@ func (s *Session) Item(ctx context.Context, item, archived *unstructured.Unstruc
 		err = s.restoreArchivedContent(ctx, r, settings)
 	case settingsErr == nil:
 		err = s.fix(ctx, r, settings)
-	// Without its settings Holdfast leaves an item as it is, unless a claim could then come back with the wrong data.
+	// Without its settings Holdfast leaves an item as it is, unless a claim or a VM could then come back with the wrong data.
 	case r.kind == kube.ClaimKind && kube.IsEphemeralClaim(archived):
 		s.leaveOutEphemeralClaim(ctx, r)
 	case r.kind == kube.ClaimKind:
 		err = s.restoreClaim(ctx, r)
 	case r.kind == kube.VolumeKind, r.kind == contentKind:
 		err = settingsErr
+	default:
+		err = s.fixForKubeVirt(ctx, r)
 	}
 	if settingsErr == nil && err == nil {
 		s.warnOfPartialBackup(r, settings)
@@ -112,7 +114,7 @@ func (r *restoring) title() string {
 
 // fix follows the order of precedence: unmanaged wins, then Holdfast's fixes, then the patch, then ignore-fields.
 func (s *Session) fix(ctx context.Context, r *restoring, settings *settings) error {
-	kube.Unannotate(r.item, keys.Record, keys.RecordedIn, keys.RestoredFrom)
+	kube.Unannotate(r.item, keys.Record, keys.RecordedIn, keys.RestoredFrom, keys.LeftOut)
 	reason, err := settings.scope.HandsOff(ctx, r.kind, r.item, r.op.Namespace)
 	s.fail(r, r.title(), err)
 	if reason != "" {
@@ -130,6 +132,9 @@ func (s *Session) fix(ctx context.Context, r *restoring, settings *settings) err
 	if r.kind == kube.ClaimKind && kube.IsEphemeralClaim(r.archived) {
 		s.leaveOutEphemeralClaim(ctx, r)
 		return nil
+	}
+	if err := s.fixForKubeVirt(ctx, r); err != nil || r.Skip || isOmitted(r.item) {
+		return err
 	}
 	edits, err := overrides.ParseEdits(r.item)
 	s.fail(r, r.title(), err)

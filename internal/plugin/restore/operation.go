@@ -32,6 +32,8 @@ type operation struct {
 	Failures  []string `json:"failures,omitempty"`
 	// Expected has claims that may have dropped out of the backup. Each must exist once all items are restored.
 	Expected []string `json:"expected,omitempty"`
+	// MachineSnapshot stands for Snapshots, and waits for them.
+	MachineSnapshot *machineSnapshot `json:"machineSnapshot,omitempty"`
 }
 
 func newOperation(namespace string) operation {
@@ -40,7 +42,7 @@ func newOperation(namespace string) operation {
 
 // id returns "" if there is nothing to wait for or to report.
 func (op operation) id() string {
-	if op.Claim == "" && len(op.Expected)+len(op.Snapshots)+len(op.Failures) == 0 {
+	if op.Claim == "" && op.MachineSnapshot == nil && len(op.Expected)+len(op.Snapshots)+len(op.Failures) == 0 {
 		return ""
 	}
 	op.Failures = abridge(op.Failures)

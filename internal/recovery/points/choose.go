@@ -52,6 +52,7 @@ func Choose(facts Facts, wish Wish) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	wanted = facts.withoutHalfCopiedDisks(&plan, wanted, wish)
 	if !wish.MixMoments {
 		facts.keepMomentsTogether(&plan, wanted, all)
 	}
