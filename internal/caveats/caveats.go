@@ -78,7 +78,7 @@ type Caveat struct {
 func (s *Site) Of(backup *velerov1.Backup, contents *archive.Contents) map[Subject]Caveat {
 	found := map[Subject]Caveat{}
 	add := func(subject Subject, storage records.Storage, volumeName string) {
-		if caveat := s.judge(backup, storage, volumeName); caveat.Reason != "" {
+		if caveat := s.Judge(backup, storage, volumeName); caveat.Reason != "" {
 			found[subject] = caveat
 		}
 	}
@@ -110,7 +110,8 @@ func (s *Site) velerosSnapshot(backup *velerov1.Backup, claim archive.Claim) rec
 	return storage
 }
 
-func (s *Site) judge(backup *velerov1.Backup, storage records.Storage, volumeName string) Caveat {
+// Judge returns the caveat of one snapshot of a backup. volumeName is that of its claim's volume, or "".
+func (s *Site) Judge(backup *velerov1.Backup, storage records.Storage, volumeName string) Caveat {
 	found := s.Classes.Traits(storage)
 	node := snapshots.NodeOf(found, storage)
 	switch {

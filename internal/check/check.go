@@ -12,6 +12,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/recovery/points"
 	"github.com/holdfast-dev/holdfast/internal/velero/installed"
 	"github.com/holdfast-dev/holdfast/pkg/finalizers"
@@ -22,13 +23,17 @@ type Checker struct {
 	points.Options
 	Client  client.WithWatch
 	Scanner finalizers.Scanner
-	// MaxAge is how old an item's newest backup may be. Zero means any age.
+	// MaxAge is how old an item's newest backup may be. Zero leaves that to each namespace's annotation.
 	MaxAge time.Duration
 	// Now is the time from which ages count. Zero means the time at which Check is called.
 	Now time.Time
 
 	library *points.Library
 	storage storageFacts
+	// ownMaxAge has what the namespaces that were looked at say for themselves.
+	ownMaxAge map[string]time.Duration
+	// allFinalizers is set while all namespaces are checked.
+	allFinalizers func() (map[string]finalizers.Report, error)
 }
 
 // Report is the answer for some namespaces.
@@ -41,6 +46,10 @@ type Report struct {
 	Recover []string `json:"recover,omitempty"`
 	// Notes are worth knowing before a recovery, and fail nothing.
 	Notes []string `json:"notes,omitempty"`
+	// Advice is worth acting on, but no volume's data is at stake yet. It fails nothing.
+	Advice []Finding `json:"advice,omitempty"`
+	// Namespaces are the live ones that were checked.
+	Namespaces []Namespace `json:"namespaces,omitempty"`
 }
 
 // Finding is something that would spoil a recovery.
@@ -91,11 +100,16 @@ func (r *Report) Summary() string {
 	return strings.Join(parts, "; ")
 }
 
-// Check covers one namespace. With "", it covers each that has a claim or a snapshot, or lost one lately.
+// Check covers one namespace. With "", it covers all, and those that were deleted lately.
 func (c *Checker) Check(ctx context.Context, namespace string) (*Report, error) {
 	report := &Report{Items: []Item{}, Findings: []Finding{}, Commands: []string{}}
 	c.Now = cmp.Or(c.Now, time.Now())
-	if err := c.read(ctx, report); err != nil {
+	lister := c.Client
+	if namespace == "" {
+		lister = kube.ListOnce(c.Client)
+		c.allFinalizers = kube.Once(func() (map[string]finalizers.Report, error) { return c.scanAllFinalizers(ctx) })
+	}
+	if err := c.read(ctx, lister, report); err != nil {
 		return nil, err
 	}
 	live, err := c.readLive(ctx, namespace)
@@ -124,7 +138,7 @@ func (c *Checker) Check(ctx context.Context, namespace string) (*Report, error) 
 			c.reportLosses(report, facts, plan)
 		}
 	}
-	return report, nil
+	return report, c.checkNamespacesWithoutData(ctx, report, live)
 }
 
 func (c *Checker) checkNamespace(ctx context.Context, report *Report, name string, live liveData) error {
@@ -136,6 +150,7 @@ func (c *Checker) checkNamespace(ctx context.Context, report *Report, name strin
 		c.reportGone(report, facts, plan)
 		return nil
 	}
+	c.readMaxAge(report, facts.Target)
 	if err := c.checkItems(ctx, report, name, live); err != nil {
 		return err
 	}
@@ -143,7 +158,7 @@ func (c *Checker) checkNamespace(ctx context.Context, report *Report, name strin
 		return err
 	}
 	c.reportLosses(report, facts, plan)
-	return nil
+	return c.checkSchedules(report, facts.Target, live, facts.Backups)
 }
 
 // planRecovery asks what `holdfast recover` would do.
@@ -156,7 +171,7 @@ func (c *Checker) planRecovery(ctx context.Context, namespace string) (points.Fa
 	return facts, plan, err
 }
 
-func (c *Checker) read(ctx context.Context, report *Report) error {
+func (c *Checker) read(ctx context.Context, lister client.WithWatch, report *Report) error {
 	velero, err := installed.Ask(ctx, c.Client, c.VeleroNamespace)
 	if err != nil {
 		return err
@@ -168,7 +183,7 @@ func (c *Checker) read(ctx context.Context, report *Report) error {
 	if !velero.HasPlugin {
 		report.find("PluginMissing", "", "Velero in namespace %s does not have the Holdfast plugin, so it neither records nor restores snapshots. Run: velero plugin add", c.VeleroNamespace)
 	}
-	c.library, err = points.Open(ctx, c.Client, c.Options)
+	c.library, err = points.Open(ctx, lister, c.Options)
 	if err != nil {
 		return err
 	}

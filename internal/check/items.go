@@ -85,14 +85,19 @@ func (c *Checker) judge(backup *velerov1.Backup, entry archive.Entry) Item {
 		item.Status, item.Reason = Lost, caveat.Reason
 	case caveat.Reason != "":
 		item.Status, item.Reason = NotHeld, caveat.Reason
-	case c.tooOld(backup):
-		item.Status, item.Reason = TooOld, "its newest backup is older than "+c.MaxAge.String()
+	case c.tooOld(backup, entry.Namespace):
+		item.Status, item.Reason = TooOld, "its newest backup is older than "+c.maxAgeOf(entry.Namespace).String()
 	}
 	return item
 }
 
-func (c *Checker) tooOld(backup *velerov1.Backup) bool {
-	return c.MaxAge > 0 && c.Now.Sub(backup.Status.StartTimestamp.Time) > c.MaxAge
+func (c *Checker) tooOld(backup *velerov1.Backup, namespace string) bool {
+	maxAge := c.maxAgeOf(namespace)
+	return maxAge > 0 && c.Now.Sub(backup.Status.StartTimestamp.Time) > maxAge
+}
+
+func (c *Checker) maxAgeOf(namespace string) time.Duration {
+	return cmp.Or(c.MaxAge, c.ownMaxAge[namespace])
 }
 
 // lacksData is true while an older backup could do better.

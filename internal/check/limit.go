@@ -10,11 +10,10 @@ import (
 	cron "github.com/netresearch/go-cron"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
+	"github.com/holdfast-dev/holdfast/internal/protection"
 	"github.com/holdfast-dev/holdfast/internal/velero/filters"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
 	"github.com/holdfast-dev/holdfast/pkg/trash"
@@ -86,14 +85,7 @@ func takesSnapshotsOf(schedule velerov1.Schedule, claim *corev1.PersistentVolume
 	if schedule.Spec.Paused || !keepsSnapshots || !filters.BackupIncludes(&velerov1.Backup{Spec: spec}, claim.Namespace) {
 		return false
 	}
-	selectors := spec.OrLabelSelectors
-	if spec.LabelSelector != nil {
-		selectors = []*metav1.LabelSelector{spec.LabelSelector}
-	}
-	return len(selectors) == 0 || slices.ContainsFunc(selectors, func(wanted *metav1.LabelSelector) bool {
-		selector, err := metav1.LabelSelectorAsSelector(wanted)
-		return err == nil && selector.Matches(labels.Set(claim.Labels))
-	})
+	return protection.Selects(spec, claim)
 }
 
 // ttlOf looks at a schedule's newest backup for the server's default, which no object shows.

@@ -38,7 +38,7 @@ func (c *Checker) findObstacles(ctx context.Context, report *Report, namespace s
 }
 
 func (c *Checker) findMissingClasses(ctx context.Context, report *Report, claims []*corev1.PersistentVolumeClaim) error {
-	classes, err := snapshots.ListClasses(ctx, c.Client)
+	classes, err := snapshots.ListClasses(ctx, c.library.Client)
 	if err != nil && !kube.NotServed(err) {
 		return err
 	}
@@ -50,7 +50,7 @@ func (c *Checker) findMissingClasses(ctx context.Context, report *Report, claims
 		if claim.Status.Phase != corev1.ClaimBound || item.Status == Excluded || item.Status == NoData || item.Cover == records.CoverFileSystem || item.Cover == records.CoverNative {
 			continue
 		}
-		volume, err := kube.Find[corev1.PersistentVolume](ctx, c.Client, "", claim.Spec.VolumeName)
+		volume, err := kube.Find[corev1.PersistentVolume](ctx, c.library.Client, "", claim.Spec.VolumeName)
 		if err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (c *Checker) findMissingClasses(ctx context.Context, report *Report, claims
 }
 
 func (c *Checker) findFullQuotas(ctx context.Context, report *Report, namespace string) error {
-	room, limited, err := snapshots.QuotaRoom(ctx, c.Client, namespace)
+	room, limited, err := snapshots.QuotaRoom(ctx, c.library.Client, namespace)
 	if limited && room == 0 {
 		report.find("QuotaFull", namespace, "a ResourceQuota of namespace %s allows no more VolumeSnapshots, so no claim can be snapshotted. Raise it", namespace)
 	}
@@ -81,7 +81,7 @@ func (c *Checker) findFullQuotas(ctx context.Context, report *Report, namespace 
 }
 
 func (c *Checker) findStaleFinalizers(ctx context.Context, report *Report, namespace string) error {
-	scanned, err := c.Scanner.All(ctx, namespace)
+	scanned, err := c.scanFinalizers(ctx, namespace)
 	for _, finding := range scanned.Items {
 		if finding.Stale {
 			report.find("StaleFinalizer", namespace, "%s %s/%s has the stale finalizer %s, which would block the deletion that a restore waits for: %s",
@@ -95,7 +95,7 @@ func (c *Checker) findStaleFinalizers(ctx context.Context, report *Report, names
 }
 
 func (c *Checker) findCollectable(ctx context.Context, report *Report, namespace string) error {
-	list, err := datavolumes.List(ctx, c.Client, namespace)
+	list, err := datavolumes.List(ctx, c.library.Client, namespace)
 	for _, dataVolume := range list {
 		if datavolumes.Collectable(&dataVolume) {
 			report.find("DataVolumeCollected", namespace, "DataVolume %s is set to be collected, and will then be missing from backups. Annotate it cdi.kubevirt.io/storage.deleteAfterCompletion=false", kube.Name(&dataVolume))

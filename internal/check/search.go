@@ -8,14 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/holdfast-dev/holdfast/internal/kube"
+	"github.com/holdfast-dev/holdfast/internal/protection"
 	"github.com/holdfast-dev/holdfast/internal/recovery/points"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
 	"github.com/holdfast-dev/holdfast/internal/velero/filters"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
-	"github.com/holdfast-dev/holdfast/pkg/keys"
 	"github.com/holdfast-dev/holdfast/pkg/records"
-	"github.com/holdfast-dev/holdfast/pkg/snapshots"
 )
 
 // sought is a live claim or snapshot, and the best that the backups read so far have of it.
@@ -37,8 +35,8 @@ func (c *Checker) checkItems(ctx context.Context, report *Report, namespace stri
 		if !backedUp {
 			findUnlistedGaps(report, namespace, backup)
 		}
-		if !backedUp && len(all) == 0 && c.tooOld(backup.Backup) {
-			report.find("BackupTooOld", namespace, "the newest backup of namespace %s, %s, is older than %s", namespace, backup.Name, c.MaxAge)
+		if !backedUp && len(all) == 0 && c.tooOld(backup.Backup, namespace) {
+			report.find("BackupTooOld", namespace, "the newest backup of namespace %s, %s, is older than %s", namespace, backup.Name, c.maxAgeOf(namespace))
 		}
 		backedUp = true
 		c.lookIn(backup, all)
@@ -68,8 +66,7 @@ func (c *Checker) outlives(claim *corev1.PersistentVolumeClaim) bool {
 func seek(live liveData) []sought {
 	var all []sought
 	for _, claim := range live.claims {
-		hasData := claim.Status.Phase != corev1.ClaimPending || snapshots.HasWorkingSource(claim)
-		all = append(all, sought{Item: unfound(archive.KindClaim, claim, hasData && !kube.IsEphemeralClaim(claim)), claim: claim})
+		all = append(all, sought{Item: unfound(archive.KindClaim, claim, protection.HasData(claim)), claim: claim})
 	}
 	for _, snapshot := range live.snapshots {
 		one := sought{Item: unfound(archive.KindSnapshot, snapshot, snapshot.content != nil)}
@@ -111,9 +108,5 @@ func (c *Checker) lookIn(backup *points.Backup, all []sought) {
 }
 
 func isSameClaim(live *corev1.PersistentVolumeClaim, backup *points.Backup, archived archive.Claim) bool {
-	storage := archived.Cover().Storage
-	// A volume's name alone shows nothing: local volumes are wiped and offered again under the same one.
-	recovered := points.Accepted(live) && live.Spec.VolumeName != "" && archived.Spec.VolumeName == live.Spec.VolumeName
-	rolledBack := points.Accepted(live) && live.Annotations[keys.RestoredFrom] == records.HoldID(backup.Backup)
-	return archived.UID == live.UID || recovered || rolledBack || storage != nil && snapshots.RestoredFrom(live, *storage)
+	return protection.Archived{UID: archived.UID, Volume: archived.Spec.VolumeName, HoldID: records.HoldID(backup.Backup), Storage: archived.Cover().Storage}.Is(live)
 }

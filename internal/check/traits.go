@@ -23,8 +23,7 @@ import (
 type storageFacts struct {
 	site caveats.Site
 	// caveats has those of each backup that was judged, by its name.
-	caveats map[string]map[caveats.Subject]caveats.Caveat
-	// schedules is read only for a driver with a limit.
+	caveats   map[string]map[caveats.Subject]caveats.Caveat
 	schedules func() ([]velerov1.Schedule, error)
 }
 

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-dev/holdfast/internal/check"
 	"github.com/holdfast-dev/holdfast/internal/recovery/points"
+	"github.com/holdfast-dev/holdfast/pkg/keys"
 	"github.com/holdfast-dev/holdfast/pkg/retention"
 )
 
@@ -55,7 +57,7 @@ func (a *app) check() *cobra.Command {
 		},
 	}
 	which.addTo(a, command)
-	command.Flags().StringVar(&maxAge, "max-age", "", "Fail if an item's newest backup is older than this, such as 26h or 7d")
+	command.Flags().StringVar(&maxAge, "max-age", "", "Fail if an item's newest backup is older than this, such as 26h or 7d; the default is the namespace's "+keys.MaxAge)
 	command.Flags().IntVar(&checker.MaxBackups, "max-backups", 20, "Look in at most this many of a namespace's newest backups")
 	addVeleroNamespaceFlag(command, &checker.VeleroNamespace)
 	addDownloadFlags(command, &checker.Download)
@@ -73,10 +75,25 @@ func (r checkText) String() string {
 	for _, finding := range r.Findings {
 		lines = append(lines, finding.Reason+": "+finding.Message)
 	}
+	for _, advice := range r.Advice {
+		lines = append(lines, "Advice: "+advice.Message)
+	}
 	for _, note := range r.Notes {
 		lines = append(lines, "Note: "+note)
 	}
-	return rows.String() + paragraph(append(lines, r.conclusion()...))
+	return rows.String() + r.namespaces() + paragraph(append(lines, r.conclusion()...))
+}
+
+// namespaces is left out for a single one with claims, whose rows say as much.
+func (r checkText) namespaces() string {
+	if len(r.Namespaces) == 0 || len(r.Namespaces) == 1 && r.Namespaces[0].Claims > 0 {
+		return ""
+	}
+	rows := &table{header: []string{"NAMESPACE", "PVCS", "NEWEST BACKUP", "AGE", "SCHEDULES"}}
+	for _, namespace := range r.Namespaces {
+		rows.add(namespace.Name, strconv.Itoa(namespace.Claims), namespace.Backup, age(namespace.Taken), someOf(namespace.Schedules))
+	}
+	return "\n" + rows.String()
 }
 
 func (r checkText) conclusion() []string {
@@ -94,6 +111,8 @@ func (r checkText) conclusion() []string {
 	switch {
 	case len(lines) > 0 || !r.AllWell():
 		return lines
+	case slices.ContainsFunc(r.Namespaces, func(namespace check.Namespace) bool { return namespace.Backup == "" }):
+		return []string{"No PVC would lose more than its row says. A namespace without a backup would lose its objects."}
 	case slices.ContainsFunc(r.Items, func(item check.Item) bool { return item.Cost != check.CostsNothing }):
 		return []string{"Nothing would be lost but what was written since those backups."}
 	}

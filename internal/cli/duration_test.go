@@ -17,7 +17,7 @@ func TestEveryDurationFlagHasTheOneParser(t *testing.T) {
 	var tried []string
 	for _, command := range allCommands() {
 		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-			if flag.Value.Type() != "duration" && !soundsLikeADuration.MatchString(flag.Name) {
+			if kind := flag.Value.Type(); kind != "duration" && (kind != "string" || !soundsLikeADuration.MatchString(flag.Name)) {
 				return
 			}
 			line := strings.TrimPrefix(command.CommandPath()+" --"+flag.Name, "holdfast ")

@@ -12,11 +12,12 @@ import (
 
 func (a *app) snapshotsList() *cobra.Command {
 	var veleroNamespace string
+	var by sumBy
 	command := &cobra.Command{
 		Use:     "list",
-		Example: "  holdfast snapshots list\n  holdfast snapshots list -n shop -o json",
+		Example: "  holdfast snapshots list\n  holdfast snapshots list --sum-by backup\n  holdfast snapshots list -n shop -o json",
 		Short:   "List each snapshot in storage that the cluster knows, and what needs it",
-		Long:    "List each snapshot in storage that the cluster knows, and what needs it.\nIt covers all namespaces, deleted ones too, unless --namespace is given.",
+		Long:    "List each snapshot in storage that the cluster knows, and what needs it.\nIt covers all namespaces, deleted ones too, unless --namespace is given.\nSizes are nominal: those that the driver reports for a restore, and not what storage uses or bills.",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			c, err := a.connect()
@@ -40,14 +41,20 @@ func (a *app) snapshotsList() *cobra.Command {
 			slices.SortStableFunc(items, func(a, b holds.Item) int {
 				return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), a.Created.Compare(b.Created))
 			})
+			listing := newSnapshotListing(items, by)
+			if by != "" {
+				return show(a, listing, withTotals{sumsTable(listing.Sums, by), listing})
+			}
 			rows := &table{header: []string{"NAMESPACE", "NAME", "SIZE", "AGE", "POLICY", "HANDLE", "STATE"}, empty: "No snapshots."}
 			for _, item := range items {
 				rows.add(item.Namespace, itemName(item), size(item.Bytes), age(item.Created), string(item.Policy), item.ID, itemState(item))
 			}
-			return show(a, newList(items), rows)
+			return show(a, listing, withTotals{rows, listing})
 		},
 	}
 	command.Flags().BoolP("all-namespaces", "A", true, "List all namespaces; this is the default")
+	command.Flags().Var(&by, "sum-by", "Sum the snapshots by namespace or by backup")
+	_ = command.RegisterFlagCompletionFunc("sum-by", cobra.FixedCompletions([]string{string(byNamespace), string(byBackup)}, cobra.ShellCompDirectiveNoFileComp))
 	addVeleroNamespaceFlag(command, &veleroNamespace)
 	return command
 }

@@ -37,11 +37,13 @@ type Library struct {
 	Cluster       string
 	// Contents has the backups that were downloaded, by name.
 	Contents map[string]*archive.Contents
+	// Unreadable has the error of each download that failed, by name. One timeout must not be waited out again for each namespace.
+	Unreadable map[string]error
 }
 
 // Open reads the cluster. A cluster without Velero has no backups.
 func Open(ctx context.Context, c client.WithWatch, options Options) (*Library, error) {
-	l := &Library{Options: options, Client: c, Contents: map[string]*archive.Contents{}}
+	l := &Library{Options: options, Client: c, Contents: map[string]*archive.Contents{}, Unreadable: map[string]error{}}
 	var err error
 	if l.Backups, err = archive.NewestFirst(ctx, c, options.VeleroNamespace); err != nil && !kube.NotServed(err) {
 		return nil, err
@@ -112,11 +114,11 @@ func (l *Library) Read(ctx context.Context, namespace string, wanted func(*veler
 	return reading, nil
 }
 
-func (l *Library) download(ctx context.Context, backup *velerov1.Backup) (contents *archive.Contents, err error) {
-	if l.Contents[backup.Name] == nil {
-		l.Contents[backup.Name], err = archive.Fetch(ctx, l.Client, backup, l.Download)
+func (l *Library) download(ctx context.Context, backup *velerov1.Backup) (*archive.Contents, error) {
+	if l.Contents[backup.Name] == nil && l.Unreadable[backup.Name] == nil {
+		l.Contents[backup.Name], l.Unreadable[backup.Name] = archive.Fetch(ctx, l.Client, backup, l.Download)
 	}
-	return l.Contents[backup.Name], err
+	return l.Contents[backup.Name], l.Unreadable[backup.Name]
 }
 
 func (l *Library) part(backup *velerov1.Backup, namespace string) *Backup {

@@ -49,6 +49,7 @@ type Contents struct {
 	// namespaces are those whose own object is in the backup, and carriers those whose carrier has records.
 	namespaces, carriers map[string]bool
 	expected             map[string][]records.ExpectedClaim
+	brief                bool
 }
 
 // Claim is an archived claim. Record is nil if Holdfast made none, or if Err says why it cannot be read.
@@ -69,9 +70,18 @@ type Snapshot struct {
 
 // Fetch downloads a backup through its Velero, which must be running.
 func Fetch(ctx context.Context, c client.Client, backup *velerov1.Backup, options Options) (*Contents, error) {
+	return fetch(ctx, c, backup, options, false)
+}
+
+// FetchBrief is Fetch for judging a backup, and not for restoring from it. It keeps little of each claim's manifest, and no workloads.
+func FetchBrief(ctx context.Context, c client.Client, backup *velerov1.Backup, options Options) (*Contents, error) {
+	return fetch(ctx, c, backup, options, true)
+}
+
+func fetch(ctx context.Context, c client.Client, backup *velerov1.Backup, options Options, brief bool) (*Contents, error) {
 	reader := download(ctx, c, backup, velerov1.DownloadTargetKindBackupContents, backup.Name, options)
 	defer func() { _ = reader.Close() }()
-	contents, err := Read(reader, backup)
+	contents, err := read(reader, backup, brief)
 	if err != nil {
 		return nil, fmt.Errorf("downloading backup %s: %w", backup.Name, err)
 	}
@@ -101,6 +111,10 @@ func Fetch(ctx context.Context, c client.Client, backup *velerov1.Backup, option
 
 // Read reads a backup's tarball.
 func Read(tarball io.Reader, backup *velerov1.Backup) (*Contents, error) {
+	return read(tarball, backup, false)
+}
+
+func read(tarball io.Reader, backup *velerov1.Backup, brief bool) (*Contents, error) {
 	unzipped, err := gzip.NewReader(tarball)
 	if err != nil {
 		return nil, err
@@ -108,7 +122,7 @@ func Read(tarball io.Reader, backup *velerov1.Backup) (*Contents, error) {
 	contents := &Contents{
 		Counts: map[string]map[string]int{}, Workloads: map[string]Workloads{},
 		namespaces: map[string]bool{}, carriers: map[string]bool{}, expected: map[string][]records.ExpectedClaim{},
-		Namespaces: map[string]*corev1.Namespace{},
+		Namespaces: map[string]*corev1.Namespace{}, brief: brief,
 	}
 	for files := tar.NewReader(unzipped); ; {
 		header, err := files.Next()
@@ -145,7 +159,7 @@ func (c *Contents) add(resource, namespace, file string, data io.Reader, backup 
 		c.Counts[namespace] = map[string]int{}
 	}
 	c.Counts[namespace][resource]++
-	if resource == "pods" || resource == "statefulsets.apps" {
+	if !c.brief && (resource == "pods" || resource == "statefulsets.apps") {
 		return c.addWorkload(resource, namespace, file, data)
 	}
 	carrier := resource == "configmaps" && file == records.CarrierName+".json"
@@ -169,8 +183,19 @@ func (c *Contents) add(resource, namespace, file string, data io.Reader, backup 
 		return err
 	}
 	record, _, err := records.ReadClaim(claim, backup)
+	if c.brief {
+		abridge(claim)
+	}
 	c.Claims = append(c.Claims, Claim{claim, record, err})
 	return nil
+}
+
+// abridge drops the bulk of a claim whose record has been read.
+func abridge(claim *corev1.PersistentVolumeClaim) {
+	claim.ManagedFields = nil
+	delete(claim.Annotations, corev1.LastAppliedConfigAnnotation)
+	claim.Spec = corev1.PersistentVolumeClaimSpec{VolumeName: claim.Spec.VolumeName}
+	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: claim.Status.Phase}
 }
 
 func (c *Contents) addWorkload(resource, namespace, file string, data io.Reader) error {

@@ -45,8 +45,11 @@ type Entry struct {
 // Entries joins a backup's records with how their handles stand in a cluster.
 func (c *Contents) Entries(backup *velerov1.Backup, standings []holds.Standing, cluster string) []Entry {
 	id, held := records.HoldID(backup), map[holds.Handle]bool{}
+	recorded := c.handles()
 	for _, standing := range standings {
-		held[standing.Handle] = slices.ContainsFunc(standing.Holds(), func(hold holds.Hold) bool { return hold.ID == id })
+		if recorded[standing.Handle.ID] {
+			held[standing.Handle] = slices.ContainsFunc(standing.Holds(), func(hold holds.Hold) bool { return hold.ID == id })
+		}
 	}
 	var entries []Entry
 	add := func(entry Entry, storage *records.Storage, err error) {
@@ -72,6 +75,20 @@ func (c *Contents) Entries(backup *velerov1.Backup, standings []holds.Standing, 
 		}
 	}
 	return entries
+}
+
+// handles spares reading the holds on every snapshot in the cluster, for each namespace of each backup.
+func (c *Contents) handles() map[string]bool {
+	recorded := map[string]bool{}
+	for _, claim := range c.Claims {
+		if storage := claim.Cover().Storage; storage != nil {
+			recorded[storage.Handle] = true
+		}
+	}
+	for _, snapshot := range c.Snapshots {
+		recorded[snapshot.Storage.Handle] = true
+	}
+	return recorded
 }
 
 // Cover returns the claim's record, or what can be told without one.
