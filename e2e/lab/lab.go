@@ -59,7 +59,7 @@ func StartForNode(dir string, tools *toolchain.Toolchain, nodeAddress string) (_
 			return nil, err
 		}
 	}
-	if err := l.link(l.bin(), "kubectl", "velero", "holdfast"); err != nil {
+	if err := l.link(l.bin(), "kubectl", "velero", "holdfast", "helm"); err != nil {
 		return nil, err
 	}
 	if l.sockets, err = os.MkdirTemp("", "lab"); err != nil {

@@ -23,19 +23,20 @@ func InCheckout(t testing.TB, path string) string {
 	return filepath.Join(checkout, path)
 }
 
-// Follow runs the commands under a heading of the install page.
-func (c *Cluster) Follow(heading, image string) {
+// Follow runs the first block of commands under a heading of the install page, and returns what they printed.
+func (c *Cluster) Follow(heading, image string) string {
 	c.T.Helper()
 	steps, err := manual.InstallSteps(heading)
 	require.NoError(c.T, err)
-	c.Type(steps, image)
+	return c.Type(steps, image)
 }
 
-// Type runs lines in a shell at the checkout's root, with $IMAGE set.
-func (c *Cluster) Type(lines, image string) {
+// Type runs lines as a script at the checkout's root, with $IMAGE set. Nobody answers a question.
+func (c *Cluster) Type(lines, image string) string {
 	c.T.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	_, err := c.Shell(ctx, image, lines)
+	said, err := c.Shell(ctx, image, "exec </dev/null\n"+lines)
 	require.NoError(c.T, err)
+	return said
 }
