@@ -18,8 +18,8 @@ build: ## Build Holdfast into bin/
 image: ## Build the image into dist/; IMAGE=registry.example.com/holdfast:v1 also pushes it
 	@go -C release run ./cmd/release image ..
 
-dist: ## Build the CLI for Linux, macOS and Windows into dist/, with checksums
-	@go -C release run ./cmd/release dist ..
+dist: ## Build the CLI for each system into dist/, with SBOMs, the chart, a krew manifest and checksums
+	@release/dist
 
 demo: bin/lab ## Delete a namespace on a throwaway cluster, and get it back
 	@bin/lab demo
@@ -35,8 +35,9 @@ else
 	go test ./...
 endif
 
-test-release: ## Build the image and the CLI for this machine, and check them
+test-release: ## Build a release for this machine and check it, and lint the workflows
 	go -C release test -count=1 -timeout=20m ./...
+	@for tool in goreleaser syft helm actionlint; do release/tool $$tool >/dev/null 2>&1 || echo "NOT RUN: the tests that need $$tool. Install it, or micromamba." >&2; done
 
 # The lab's own tests run apart, as the CSI sanity suite refuses -parallel.
 # The scenarios are short of CPU, not memory, so their programs collect garbage less often.

@@ -1,4 +1,4 @@
-// Package release builds what Holdfast ships: its image, and the CLI for each system.
+// Package release builds Holdfast's image. GoReleaser builds the rest of a release: see the script dist.
 // It is a module of its own, so that the product does not depend on registry clients.
 package release
 

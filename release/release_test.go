@@ -90,25 +90,6 @@ func unpack(t *testing.T, image v1.Image) (root string) {
 	}
 }
 
-func TestMakeDistWritesChecksumsThatHold(t *testing.T) {
-	dist := t.TempDir()
-	said, err := runMake(t, dist, "dist")
-	require.NoError(t, err, said)
-	file := "holdfast-" + Host.OS + "-" + Host.Architecture
-	requireStamped(t, filepath.Join(dist, file))
-
-	check := exec.Command("sha256sum", "--check", Checksums)
-	check.Dir = dist
-	checked, err := check.CombinedOutput()
-	require.NoError(t, err, string(checked))
-	require.Equal(t, file+": OK\n", string(checked))
-
-	said, err = runMake(t, dist, "dist", "PLATFORMS=linux/abacus")
-	require.Error(t, err)
-	require.Contains(t, said, "building for linux/abacus")
-	require.NoFileExists(t, filepath.Join(dist, Checksums), "a build that failed vouches for nothing")
-}
-
 func TestADestinationNeedsARegistryAndATag(t *testing.T) {
 	for _, reference := range []string{"holdfast:v1", "team/holdfast:v1", "registry.example.com/holdfast", "registry.example.com/Hold fast:v1"} {
 		_, err := ParseDestination(reference)

@@ -1,4 +1,4 @@
-// Command release builds Holdfast's image and the CLI for each system. The Makefile is its interface.
+// Command release builds Holdfast's image. `make image` is its interface.
 package main
 
 import (
@@ -18,13 +18,7 @@ import (
 	"github.com/holdfast-dev/holdfast/release/image"
 )
 
-var commands = map[string]struct {
-	platforms string
-	run       func(ctx context.Context, build release.Build, folder string, platforms []release.Platform) error
-}{
-	"image": {"linux/amd64,linux/arm64", buildImage},
-	"dist":  {"linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64", buildDist},
-}
+const defaultPlatforms = "linux/amd64,linux/arm64"
 
 func main() {
 	if err := run(); err != nil {
@@ -34,11 +28,10 @@ func main() {
 }
 
 func run() error {
-	if len(os.Args) != 3 || commands[os.Args[1]].run == nil {
-		return errors.New("usage: release image|dist CHECKOUT")
+	if len(os.Args) != 3 || os.Args[1] != "image" {
+		return errors.New("usage: release image CHECKOUT")
 	}
-	command := commands[os.Args[1]]
-	platforms, err := release.ParsePlatforms(cmp.Or(os.Getenv("PLATFORMS"), command.platforms))
+	platforms, err := release.ParsePlatforms(cmp.Or(os.Getenv("PLATFORMS"), defaultPlatforms))
 	if err != nil {
 		return err
 	}
@@ -56,15 +49,7 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	build := release.Build{Checkout: checkout, Version: os.Getenv("VERSION"), Commit: os.Getenv("COMMIT"), Progress: os.Stderr}
-	return command.run(ctx, build, folder, platforms)
-}
-
-func buildDist(ctx context.Context, build release.Build, folder string, platforms []release.Platform) error {
-	if err := build.Dist(ctx, folder, platforms...); err != nil {
-		return err
-	}
-	fmt.Println("Wrote the CLI and", release.Checksums, "into", folder)
-	return nil
+	return buildImage(ctx, build, folder, platforms)
 }
 
 func buildImage(ctx context.Context, build release.Build, folder string, platforms []release.Platform) (err error) {
