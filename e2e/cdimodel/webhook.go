@@ -24,6 +24,10 @@ const (
 	PodPhase              = "cdi.kubevirt.io/storage.pod.phase"
 )
 
+// CollectsGarbage is an annotation of a Namespace. "true" switches garbage collection on there, as CDI's
+// dataVolumeTTLSeconds does for a whole cluster. It is off by default from CDI 1.57, and gone in 1.62.
+const CollectsGarbage = "lab.holdfast.dev/cdi-collects-garbage"
+
 // Install serves the webhook on loopback, and registers it with a cluster.
 func Install(ctx context.Context, c client.Client) (stop func(), err error) {
 	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
@@ -60,7 +64,11 @@ func admit(ctx context.Context, c client.Reader, request admission.Request) admi
 	if err == nil && claim.Annotations[PopulatedFor] != request.Name && (owner == nil || owner.Kind != "DataVolume") {
 		return admission.Denied("the claim of this DataVolume already exists")
 	}
-	if dataVolume.GetAnnotations()[DeleteAfterCompletion] == "false" {
+	var namespace corev1.Namespace
+	if err := c.Get(ctx, client.ObjectKey{Name: request.Namespace}, &namespace); err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	if namespace.Annotations[CollectsGarbage] != "true" || dataVolume.GetAnnotations()[DeleteAfterCompletion] == "false" {
 		return admission.Allowed("")
 	}
 	if err := unstructured.SetNestedField(dataVolume.Object, "true", "metadata", "annotations", DeleteAfterCompletion); err != nil {

@@ -18,6 +18,8 @@ var (
 	classes string
 	//go:embed manifests/datavolumes.yaml
 	dataVolumeCRD string
+	//go:embed manifests/kubevirt.yaml
+	kubeVirtCRDs string
 )
 
 // installCRDs comes before Velero and the controller manager, which are slow to notice a new CRD.
@@ -27,7 +29,7 @@ func (c *Cluster) installCRDs(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.kubectl(ctx, dataVolumeCRD, "create", "--validate=false", "-f", "-"); err != nil {
+	if err := c.kubectl(ctx, dataVolumeCRD+"---\n"+kubeVirtCRDs, "create", "--validate=false", "-f", "-"); err != nil {
 		return err
 	}
 	if err := c.installSnapshotCRDs(ctx); err != nil {
@@ -39,7 +41,7 @@ func (c *Cluster) installCRDs(ctx context.Context) error {
 	}
 	c.Lab.onStop(stopWebhook)
 	return c.APIServer.await(ctx, func(ctx context.Context) error {
-		return c.kubectl(ctx, "", "get", "datavolumes,backups")
+		return c.kubectl(ctx, "", "get", "datavolumes,virtualmachines,virtualmachinerestores,backups")
 	})
 }
 

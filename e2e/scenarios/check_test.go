@@ -122,6 +122,7 @@ func TestCheckNamesWhatWouldSpoilARecovery(t *testing.T) {
 		"statefulset.kube-volume-cleaner.io/managed-by": "db", "pvc.kube-volume-cleaner.io/delete-after": "2100-01-01T00:00:00Z", "kube-volume-cleaner.io/controller-id": "nobody",
 	})).Volume()
 	forbidSnapshots(shop)
+	collectGarbage(shop)
 	newDisk(shop, "disk", "Succeeded")
 	guarded(shop, "blocker", "noobaa.io/finalizer")
 	backup := shop.Backup()

@@ -27,6 +27,11 @@ func ownedBy(apiVersion, kind string, owner metav1.Object) story.Option {
 	}
 }
 
+// collectGarbage makes CDI ask for the collection of a namespace's new DataVolumes. A restore copies the setting with the Namespace.
+func collectGarbage(space *story.Space) {
+	space.Must("kubectl", "annotate", "namespace", space.Name, cdimodel.CollectsGarbage+"=true")
+}
+
 // newDisk makes a DataVolume and its claim as CDI leaves them in a phase. The claim has the disk's name as data.
 func newDisk(space *story.Space, name, phase string, options ...story.Option) {
 	space.Apply(dataVolumeManifest, space.Name, name, fmt.Sprintf("{source: {pvc: {namespace: %s, name: golden}}, sourceRef: {namespace: elsewhere}}", space.Name))
@@ -60,6 +65,7 @@ func afterCDI(space *story.Space, name string) string {
 func TestDataVolumesAdoptOrStartAgain(t *testing.T) {
 	t.Parallel()
 	vms := story.Namespace(t)
+	collectGarbage(vms)
 	newDisk(vms, "finished", "Succeeded")
 	newDisk(vms, "doubtful", "")
 	newDisk(vms, "half-written", "ImportInProgress", story.Class("lab-retain"))

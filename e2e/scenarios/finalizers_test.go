@@ -61,7 +61,6 @@ func TestFinalizersFollowTheirOwnersAndTheConfiguration(t *testing.T) {
 	// While a CRD is missing, it spoils the backups of every Velero that has seen it.
 	cluster := story.NewCluster(t)
 	widgets := cluster.InstallCRD("widgets.example.com", "Widget")
-	cluster.InstallCRD("kubevirt.io", "VirtualMachine")
 	velero := cluster.NewVelero(lab.VeleroOptions{})
 	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: velero.Install.Namespace, Name: "holdfast"}, Data: map[string]string{
 		"strip":  "\ufeff# ours\r\n  acme.example.com/*,\r\n",

@@ -7,11 +7,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast-dev/holdfast/e2e/kubevirtmodel"
 	"github.com/holdfast-dev/holdfast/e2e/snapshotter"
 	"github.com/holdfast-dev/holdfast/e2e/story"
 )
 
 func TestMain(m *testing.M) {
+	kubevirtmodel.ServeIfAsked()
 	snapshotter.ServeIfAsked()
 	os.Exit(story.Main(m))
 }

@@ -79,6 +79,7 @@ func TestPatchesApplyAfterTheFixesAndIgnoreFieldsAfterThem(t *testing.T) {
 	pinned := &corev1.ConfigMap{ObjectMeta: shop.Meta("pinned")}
 	pinned.Finalizers, pinned.Annotations = []string{"orphan"}, map[string]string{"holdfast.dev/ignore-fields": "/metadata/finalizers"}
 	shop.Create(pinned)
+	collectGarbage(shop)
 	newDisk(shop, "disk", "Succeeded")
 	shop.Patch(dataVolume(shop, "disk"), `{"metadata":{"annotations":{"holdfast.dev/ignore-fields":"/metadata/annotations/cdi.kubevirt.io~1storage.deleteAfterCompletion",
 		"holdfast.dev/patch":"- {op: add, path: /spec/priorityClassName, value: high}"}}}`)
