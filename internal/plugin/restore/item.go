@@ -36,6 +36,8 @@ type restoring struct {
 	item, archived *unstructured.Unstructured
 	kind           schema.GroupKind
 	op             operation
+	// handsOff is why an override has the item left alone, if one does.
+	handsOff string
 }
 
 // Item makes every change that Holdfast makes to one item.
@@ -70,6 +72,7 @@ func (s *Session) Item(ctx context.Context, item, archived *unstructured.Unstruc
 	}
 	if settingsErr == nil && err == nil {
 		s.warnOfPartialBackup(r, settings)
+		s.followOwners(ctx, r, settings)
 	}
 	r.Operation = r.op.id()
 	return r.Result, err
@@ -118,6 +121,7 @@ func (s *Session) fix(ctx context.Context, r *restoring, settings *settings) err
 	reason, err := settings.scope.HandsOff(ctx, r.kind, r.item, r.op.Namespace)
 	s.fail(r, r.title(), err)
 	if reason != "" {
+		r.handsOff = reason
 		s.Log.Debugf("%s is left alone: %s", r.title(), reason)
 		if r.kind == kube.ClaimKind {
 			s.warnOfUnusedData(r, settings, reason)
@@ -145,6 +149,7 @@ func (s *Session) fix(ctx context.Context, r *restoring, settings *settings) err
 	if err := s.fixKind(ctx, r, settings, edits); err != nil || r.Skip {
 		return err
 	}
+	s.dropOwnersOfClaimTemplates(ctx, r)
 	s.fail(r, r.title()+" keeps its finalizers", s.removeStaleFinalizers(ctx, r, settings))
 	s.fail(r, r.title(), edits.Apply(r.item, original, s.admit(ctx, r.op.Namespace)))
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
 
+	"github.com/holdfast-dev/holdfast/internal/owners"
 	"github.com/holdfast-dev/holdfast/pkg/snapshots"
 )
 
@@ -34,6 +35,10 @@ type operation struct {
 	Expected []string `json:"expected,omitempty"`
 	// MachineSnapshot stands for Snapshots, and waits for them.
 	MachineSnapshot *machineSnapshot `json:"machineSnapshot,omitempty"`
+	// Links has the children that get their owners back, now that Velero has come to both.
+	Links []owners.Link `json:"links,omitempty"`
+	// RollCall asks the Session that it names for the children whose owners never came.
+	RollCall string `json:"rollCall,omitempty"`
 }
 
 func newOperation(namespace string) operation {
@@ -42,7 +47,7 @@ func newOperation(namespace string) operation {
 
 // id returns "" if there is nothing to wait for or to report.
 func (op operation) id() string {
-	if op.Claim == "" && op.MachineSnapshot == nil && len(op.Expected)+len(op.Snapshots)+len(op.Failures) == 0 {
+	if op.Claim == "" && op.RollCall == "" && op.MachineSnapshot == nil && len(op.Expected)+len(op.Snapshots)+len(op.Failures)+len(op.Links) == 0 {
 		return ""
 	}
 	op.Failures = abridge(op.Failures)
@@ -57,19 +62,24 @@ func abridge(messages []string) []string {
 	return append(messages[:maxNamed:maxNamed], fmt.Sprintf("and %d more", len(messages)-maxNamed))
 }
 
-// Progress says whether an operation's snapshots are ready and its claim is bound.
+// Progress says whether an operation's snapshots are ready, its claim is bound, and its children have their owners.
 func (s *Session) Progress(ctx context.Context, id string) (velero.OperationProgress, error) {
 	var op operation
 	if err := json.Unmarshal([]byte(id), &op); err != nil {
 		return velero.OperationProgress{}, fmt.Errorf("%q is no operation of Holdfast's: %w", id, err)
 	}
-	found := s.checkWhileMoving(ctx, op)
+	found, notes := s.checkOwners(ctx, op)
+	found = append(found, s.checkWhileMoving(ctx, op)...)
 	for _, one := range found {
 		if one.State == snapshots.StateErring {
 			s.Log.Warnf("Restore %s is waiting: %s: %s", s.restore.Name, one.subject, one.Cause)
 		}
 	}
-	return op.progress(found, s.restore.Spec.ItemOperationTimeout.Duration, time.Now()), nil
+	progress := op.progress(found, s.restore.Spec.ItemOperationTimeout.Duration, time.Now())
+	if progress.Completed {
+		progress.Description = strings.Join(abridge(notes), "; ")
+	}
+	return progress, nil
 }
 
 // progress ends an operation once nothing is pending, or when the user's timeout has run out.

@@ -45,6 +45,7 @@ type Session struct {
 	nativeDisks map[string]bool
 	lacking     lackingClaims
 	served      *servedAPI
+	relinking   *relinking
 	// slowSnapshots is set once a claim's VolumeSnapshot was not ready at once. Later claims do not wait for theirs.
 	slowSnapshots bool
 	// lastProgress is when Progress last saw something finish.
@@ -64,6 +65,7 @@ type settings struct {
 func NewSession(ctx context.Context, host *plugin.Host, restore *velerov1.Restore) *Session {
 	s := &Session{Host: host.Retrying(), restore: restore, reportedProblems: map[string]bool{}, createdVolumes: map[string]bool{}, nativeDisks: map[string]bool{}}
 	s.lacking = lackingClaims{offered: map[string]bool{}, reported: map[string]bool{}}
+	s.relinking = s.newRelinking(ctx, host.Client)
 	s.settings = kube.Once(func() (*settings, error) { return s.readSettings(ctx) })
 	// Velero restores classes before any claim or ConfigMap.
 	s.snapshotClasses = kube.Once(func() (snapshots.Classes, error) { return snapshots.ListClasses(ctx, s.Client) })
