@@ -30,6 +30,8 @@ type Checker struct {
 
 	library *points.Library
 	storage storageFacts
+	// hasKubeVirtPlugin says that Velero has kubevirt-velero-plugin.
+	hasKubeVirtPlugin bool
 	// ownMaxAge has what the namespaces that were looked at say for themselves.
 	ownMaxAge map[string]time.Duration
 	// allFinalizers is set while all namespaces are checked.
@@ -146,6 +148,7 @@ func (c *Checker) checkNamespace(ctx context.Context, report *Report, name strin
 	if err != nil {
 		return err
 	}
+	c.noteRunningMachines(report, name, plan.Objects)
 	if facts.Target == nil || facts.Target.DeletionTimestamp != nil {
 		c.reportGone(report, facts, plan)
 		return nil
@@ -176,6 +179,7 @@ func (c *Checker) read(ctx context.Context, lister client.WithWatch, report *Rep
 	if err != nil {
 		return err
 	}
+	c.hasKubeVirtPlugin = velero.HasKubeVirtPlugin
 	report.Notes = append(report.Notes, velero.Limits()...)
 	if velero.Before(installed.Oldest) {
 		report.find("VeleroTooOld", "", "%s in namespace %s is older than %s, the first that Holdfast supports. Upgrade it", velero, c.VeleroNamespace, installed.Oldest)

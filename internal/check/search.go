@@ -7,6 +7,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-dev/holdfast/internal/protection"
 	"github.com/holdfast-dev/holdfast/internal/recovery/points"
@@ -26,7 +27,11 @@ type sought struct {
 
 // checkItems looks for each live claim and snapshot in ever older backups.
 func (c *Checker) checkItems(ctx context.Context, report *Report, namespace string, live liveData) error {
-	all := seek(live)
+	unfinished, err := c.unfinishedDisks(ctx, namespace, live.claims)
+	if err != nil {
+		return err
+	}
+	all := seek(live, unfinished)
 	backedUp := false
 	wanted := func(*velerov1.Backup) bool {
 		return !backedUp || slices.ContainsFunc(all, func(one sought) bool { return lacksData(one.Item) })
@@ -63,10 +68,10 @@ func (c *Checker) outlives(claim *corev1.PersistentVolumeClaim) bool {
 }
 
 // seek starts each item that has data as Lost, until a backup shows otherwise.
-func seek(live liveData) []sought {
+func seek(live liveData, unfinishedDisks map[types.UID]bool) []sought {
 	var all []sought
 	for _, claim := range live.claims {
-		all = append(all, sought{Item: unfound(archive.KindClaim, claim, protection.HasData(claim)), claim: claim})
+		all = append(all, sought{Item: unfound(archive.KindClaim, claim, protection.HasData(claim) && !unfinishedDisks[claim.UID]), claim: claim})
 	}
 	for _, snapshot := range live.snapshots {
 		one := sought{Item: unfound(archive.KindSnapshot, snapshot, snapshot.content != nil)}

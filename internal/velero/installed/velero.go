@@ -33,6 +33,8 @@ type Velero struct {
 	HasPlugin bool
 	// PluginLeavesOut says that the plugin obeys the leave-out annotations of a Restore.
 	PluginLeavesOut bool
+	// HasKubeVirtPlugin is true of any release of kubevirt-velero-plugin.
+	HasKubeVirtPlugin bool
 }
 
 func describe(status velerov1.ServerStatusRequestStatus) Velero {
@@ -40,6 +42,7 @@ func describe(status velerov1.ServerStatusRequestStatus) Velero {
 	for _, plugin := range status.Plugins {
 		v.HasPlugin = v.HasPlugin || strings.HasPrefix(plugin.Name, keys.Prefix)
 		v.PluginLeavesOut = v.PluginLeavesOut || plugin.Name == FollowUpAction
+		v.HasKubeVirtPlugin = v.HasKubeVirtPlugin || strings.HasPrefix(plugin.Name, "kubevirt-velero-plugin/")
 	}
 	return v
 }
