@@ -74,7 +74,7 @@ lint: ## Run golangci-lint
 vet: ## Run go vet
 	for module in $(MODULES); do go -C $$module vet -tags=$(TAGS) ./... || exit 1; done
 
-lab-up: bin/lab ## Leave a lab running; takes CSI=1, PLUGIN=0 and VELERO_ARGS
+lab-up: bin/lab ## Leave a lab running; takes CSI=1, PLUGIN=0, GROUP_API=0 and VELERO_ARGS
 	@bin/lab up
 
 lab-down: bin/lab ## End it
