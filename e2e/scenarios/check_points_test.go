@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -58,7 +59,11 @@ func TestCheckOffersTheNewestBytesAndTheFullerBackup(t *testing.T) {
 	narrow := shop.Backup("--include-resources=pvc,pv")
 	retained := ledger.Write("wednesday").Volume().Name
 
+	pod := shop.Pod("web", "orders", "uploads")
+	shop.Create(pod)
 	live := runCheck(shop, 0)
+	require.Contains(t, fmt.Sprint(live.Advice), "SeparateInstants pod "+shop.Name+"/web has neither a volume group nor a pre-backup hook")
+	shop.Remove(pod)
 	require.Equal(t, "recent-writes", live.item("orders").Cost)
 	require.Equal(t, "nothing", live.item("ledger").Cost)
 

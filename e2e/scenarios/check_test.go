@@ -17,7 +17,7 @@ import (
 
 type checkReport struct {
 	Items                    []checkItem
-	Findings                 []struct{ Reason, Message string }
+	Findings, Advice         []struct{ Reason, Message string }
 	Commands, Recover, Notes []string
 }
 

@@ -34,7 +34,7 @@ func (c *Checker) findObstacles(ctx context.Context, report *Report, namespace s
 	return errors.Join(
 		c.findMissingClasses(ctx, report, live.claims), c.findFullQuotas(ctx, report, namespace),
 		c.findStaleFinalizers(ctx, report, namespace), c.findCollectable(ctx, report, namespace),
-		c.findClaimsWithoutData(ctx, report, live.claims))
+		c.findClaimsWithoutData(ctx, report, live.claims), c.adviseOnInstants(ctx, report, namespace, live.claims))
 }
 
 func (c *Checker) findMissingClasses(ctx context.Context, report *Report, claims []*corev1.PersistentVolumeClaim) error {
