@@ -57,7 +57,8 @@ func findDestructiveCode(t *testing.T, pattern string) []finding {
 	require.NoError(t, err)
 	var findings []finding
 	for _, checked := range packages {
-		if checked.Path() == module+"/internal/destroy" {
+		// The view of groups only translates the calls that this package makes through it.
+		if checked.Path() == module+"/internal/destroy" || checked.Path() == module+"/internal/groups" {
 			continue
 		}
 		code := checkedCode{checked.Info}

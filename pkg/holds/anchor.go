@@ -21,8 +21,12 @@ var ErrBackupDeleting = errors.New("the backup is being deleted")
 
 // Secure returns the name of a content that has a backup's hold on a recorded snapshot. Where there is
 // none, as in a new cluster, it makes an anchor. wanted must fail once the backup is being deleted.
+// A member's group is secured too.
 func (l *Ledger) Secure(ctx context.Context, hold Hold, storage records.Storage, wanted func(context.Context) error) (string, error) {
-	anchor := newAnchor(hold.ID, storage)
+	if err := l.secureGroup(ctx, hold, storage, wanted); err != nil {
+		return "", err
+	}
+	anchor := l.newAnchor(hold.ID, storage)
 	for _, name := range []string{storage.Content, anchor.Name} {
 		if holds, err := l.stillHolds(ctx, name, hold.ID, HandleOf(anchor)); holds || err != nil {
 			return name, err
@@ -32,8 +36,8 @@ func (l *Ledger) Secure(ctx context.Context, hold Hold, storage records.Storage,
 		return "", err
 	}
 	putHold(anchor, hold)
-	if err := client.IgnoreAlreadyExists(l.store.createContent(ctx, anchor)); err != nil {
-		return "", fmt.Errorf("making VolumeSnapshotContent %s to hold the snapshot: %w", anchor.Name, err)
+	if err := client.IgnoreAlreadyExists(l.create(ctx, anchor)); err != nil {
+		return "", fmt.Errorf("making %s %s to hold the snapshot: %w", KindOf(anchor), anchor.Name, err)
 	}
 	anchor, err := l.store.content(ctx, anchor.Name)
 	if err != nil {
@@ -43,7 +47,7 @@ func (l *Ledger) Secure(ctx context.Context, hold Hold, storage records.Storage,
 		return "", ErrGoing
 	}
 	// An anchor that was there already may have lost its hold.
-	if err := l.Hold(ctx, hold, []*Content{anchor})[0]; err != nil {
+	if err := l.holdOwn(ctx, hold, []*Content{anchor}, func(int) (string, error) { return "", nil })[0]; err != nil {
 		return "", err
 	}
 	// A deletion that began meanwhile may have listed the contents before the anchor existed.
@@ -81,7 +85,7 @@ func (l *Ledger) stillHolds(ctx context.Context, name, id string, handle Handle)
 // AnchorForDeletion makes an anchor without a hold for a cut whose backup is being deleted and whose content
 // this cluster lacks, so that Settle finds it.
 func (l *Ledger) AnchorForDeletion(ctx context.Context, id string, cut records.Storage) error {
-	return client.IgnoreAlreadyExists(l.store.createContent(ctx, newAnchor(id, cut)))
+	return client.IgnoreAlreadyExists(l.create(ctx, l.newAnchor(id, cut)))
 }
 
 // AnchorName is the name that a backup's anchor for a snapshot has, if there is one.
@@ -89,12 +93,14 @@ func AnchorName(id string, storage records.Storage) string {
 	return "holdfast-anchor-" + kube.Digest(id, storage.Driver, storage.Handle)
 }
 
-func newAnchor(id string, storage records.Storage) *Content {
+func (l *Ledger) newAnchor(id string, storage records.Storage) *Content {
 	if !storage.Cut {
 		// The other backups' holds went with the recorded content, so it is unknown who else needs this snapshot.
 		storage.Policy = Retain
 	}
 	name := AnchorName(id, storage)
 	// No VolumeSnapshot can have this UID, so nobody can bind the anchor.
-	return newContent(name, RoleAnchor, storage, corev1.ObjectReference{Namespace: metav1.NamespaceSystem, Name: name, UID: types.UID(name)})
+	anchor := newContent(name, RoleAnchor, storage, corev1.ObjectReference{Namespace: metav1.NamespaceSystem, Name: name, UID: types.UID(name)})
+	l.noteGroup(anchor, storage.Group)
+	return anchor
 }

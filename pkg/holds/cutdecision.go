@@ -39,6 +39,10 @@ func contentWasCutFor(content *Content) string {
 	if content.Spec.Source.VolumeHandle == nil {
 		return ""
 	}
+	if GroupOf(content) != "" {
+		// The snapshot controller chooses a member's name, so HoldCut leaves a label in its place.
+		return content.Labels[keys.CutFor]
+	}
 	return idInCutName(content.Spec.VolumeSnapshotRef.Name)
 }
 

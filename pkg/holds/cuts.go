@@ -27,7 +27,7 @@ const lookAtSnapshotEvery = 250 * time.Millisecond
 
 // Abandon removes a cut that never entered a backup, with its storage. One that was held is left to Settle.
 func (l *Ledger) Abandon(ctx context.Context, snapshot *Snapshot) error {
-	cut := listedCut{name: client.ObjectKeyFromObject(snapshot), uid: snapshot.UID}
+	cut := listedCut{name: client.ObjectKeyFromObject(snapshot), uid: snapshot.UID, ofGroup: l.members != nil}
 	if err := l.reread(ctx, &cut); err != nil {
 		return err
 	}
@@ -41,7 +41,8 @@ func (l *Ledger) AbandonCuts(ctx context.Context, id string) error {
 		return err
 	}
 	cuts = slices.DeleteFunc(cuts, func(cut listedCut) bool { return cut.id != id })
-	return errors.Join(kube.Each(l.workers, len(cuts), func(i int) error { return l.removeCut(ctx, cuts[i], backupGaveUp) })...)
+	errs := kube.Each(l.workers, len(cuts), func(i int) error { return l.removeCut(ctx, cuts[i], backupGaveUp) })
+	return errors.Join(append(errs, l.ifGroupsAreVisible(func(groups *Ledger) error { return groups.AbandonCuts(ctx, id) }))...)
 }
 
 // SweepOptions narrows what SweepCuts does.
@@ -55,8 +56,12 @@ type SweepOptions struct {
 }
 
 // SweepCuts removes what backups that have ended left of their cuts, as when a plugin was killed.
-// With nothing to remove it makes two lists and no write.
+// With nothing to remove it makes two lists, two more where groups are served, and no write.
 func (l *Ledger) SweepCuts(ctx context.Context, options SweepOptions) error {
+	return errors.Join(l.sweepOwnCuts(ctx, options), l.ifGroupsAreVisible(func(groups *Ledger) error { return groups.sweepOwnCuts(ctx, options) }))
+}
+
+func (l *Ledger) sweepOwnCuts(ctx context.Context, options SweepOptions) error {
 	cuts, contents, err := l.listCuts(ctx)
 	if err != nil {
 		return err
@@ -118,10 +123,17 @@ type listedCut struct {
 	uid  types.UID
 	// stale says that a decision was made on these objects, so the next needs them read again.
 	stale bool
+	// ofGroup says that it is a VolumeGroupSnapshot.
+	ofGroup bool
 }
 
 // contentName is how the snapshot controller names a new content, before any status says so.
-func (c listedCut) contentName() string { return "snapcontent-" + string(c.uid) }
+func (c listedCut) contentName() string {
+	if c.ofGroup {
+		return "groupsnapcontent-" + string(c.uid)
+	}
+	return "snapcontent-" + string(c.uid)
+}
 
 // listCuts finds cuts by their VolumeSnapshots, and by their contents where those have gone. It also returns all contents.
 func (l *Ledger) listCuts(ctx context.Context) ([]listedCut, []*Content, error) {
@@ -150,13 +162,14 @@ func (l *Ledger) listCuts(ctx context.Context) ([]listedCut, []*Content, error) 
 	for _, content := range contents {
 		byName[content.Name] = content
 		ref := content.Spec.VolumeSnapshotRef
-		if id := contentWasCutFor(content); id != "" && !hasSnapshot[ref.UID] {
+		if id := contentWasCutFor(content); id != "" && GroupOf(content) == "" && !hasSnapshot[ref.UID] {
 			cuts = append(cuts, listedCut{id: id, name: types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, uid: ref.UID})
 		}
 	}
 	groups := groupByHandle(contents)
 	for i := range cuts {
 		cut := &cuts[i]
+		cut.ofGroup = l.members != nil
 		cut.content = byName[cut.contentName()]
 		cut.sharesHandle = cut.content != nil && len(groups[HandleOf(cut.content)]) > 1
 	}
@@ -230,6 +243,9 @@ func (l *Ledger) actOnCut(ctx context.Context, cut cutObjects, action cutAction,
 		}
 		return l.store.deleteSnapshot(ctx, cut.snapshot, reason)
 	case destroyCut:
+		if len(MembersOf(cut.content)) > 0 && cut.content.DeletionTimestamp == nil {
+			return l.adoptGroupCut(ctx, cut.content)
+		}
 		if err := destroy.SetContentPolicyToDelete(ctx, l.store, cut.content, prepareDestruction, reason); err != nil {
 			return err
 		}

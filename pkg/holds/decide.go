@@ -37,6 +37,8 @@ type Member struct {
 	Blocker string
 	// Lost says that the driver does not know the handle.
 	Lost bool
+	// Group is the handle of the group that the snapshot is a member of.
+	Group string
 }
 
 // Outcome is what becomes of a handle.
@@ -58,6 +60,8 @@ const (
 	Blocked Outcome = "blocked"
 	// Forgotten is needed by nothing, and has already gone from storage.
 	Forgotten Outcome = "forgotten"
+	// WithGroup is needed by nothing, and stays in storage for as long as its group does.
+	WithGroup Outcome = "with-group"
 )
 
 // Action is one write, or two that belong together.
@@ -132,6 +136,9 @@ func decideByNeed(all members) Verdict {
 		return Verdict{Outcome: Kept, Reason: "its last content is being deleted, with policy Retain"}
 	case idle.has(notedRetain):
 		return keep(idle)
+	case all.has(inGroup):
+		// CSI forbids deleting a member by itself.
+		return Verdict{WithGroup, "nothing needs it, and it goes with its group", idle.do(Drop)}
 	}
 	return destroyUnneeded(idle)
 }
@@ -187,6 +194,7 @@ func tracked(m Member) bool      { return m.Tracked }
 func unreadable(m Member) bool   { return m.Unreadable }
 func held(m Member) bool         { return m.Held }
 func lost(m Member) bool         { return m.Lost }
+func inGroup(m Member) bool      { return m.Group != "" }
 func spent(m Member) bool        { return m.Use == Spent }
 func staying(m Member) bool      { return !m.Terminating }
 func unused(m Member) bool       { return m.Use == Dangling || m.Use == Spent }

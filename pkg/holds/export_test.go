@@ -7,3 +7,7 @@ const (
 	BeingDeletedKey  = beingDeletedKey
 	ContentFinalizer = contentFinalizer
 )
+
+const GroupHandleKey = groupHandleKey
+
+var ViewGroups = &viewGroups

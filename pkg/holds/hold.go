@@ -5,18 +5,54 @@ import (
 	"errors"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/pkg/keys"
+	"github.com/holdfast-dev/holdfast/pkg/records"
 )
 
 // Hold puts a hold on each content, and protects every other content of its handle. It returns an error for each.
+// A member's group is held too.
 func (l *Ledger) Hold(ctx context.Context, hold Hold, contents []*Content) []error {
-	errs := kube.Each(l.workers, len(contents), func(i int) error {
-		return l.patchWithRetry(ctx, contents[i], notTerminating, func(content *Content) { putHold(content, hold) })
-	})
+	_, errs := l.HoldAndDescribe(ctx, hold, contents, "")
+	return errs
+}
+
+// HoldAndDescribe is Hold, and also returns the record of each content in the given cluster.
+func (l *Ledger) HoldAndDescribe(ctx context.Context, hold Hold, contents []*Content, cluster string) ([]records.Storage, []error) {
 	if len(contents) == 0 {
-		return errs
+		return nil, nil
 	}
+	// The groups come first, as only their policy protects their members.
+	index, groupErrs := l.holdGroupsOf(ctx, hold, contents)
+	errs := l.holdOwn(ctx, hold, contents, func(i int) (group string, _ error) {
+		if holder := index.holder(contents[i]); holder != nil {
+			group = HandleOf(holder).ID
+		}
+		return group, groupErrs[i]
+	})
+	described := make([]records.Storage, len(contents))
+	for i, content := range contents {
+		described[i] = index.Describe(content, cluster)
+	}
+	return described, errs
+}
+
+// holdOwn is Hold without the groups. groupOf gives the handle to note on a content, or why not to hold it.
+func (l *Ledger) holdOwn(ctx context.Context, hold Hold, contents []*Content, groupOf func(i int) (string, error)) []error {
+	errs := kube.Each(l.workers, len(contents), func(i int) error {
+		group, err := groupOf(i)
+		if err != nil {
+			return err
+		}
+		return l.patchWithRetry(ctx, contents[i], notTerminating, func(content *Content) {
+			putHold(content, hold)
+			if group != "" {
+				annotate(content, groupHandleKey, group)
+			}
+		})
+	})
 	groups, listErr := l.contentsByHandle(ctx)
 	return kube.Each(l.workers, len(contents), func(i int) error {
 		if err := errors.Join(errs[i], listErr); err != nil {
@@ -32,7 +68,12 @@ func (l *Ledger) HoldCut(ctx context.Context, hold Hold, content *Content, claim
 	return l.patchWithRetry(ctx, content, notTerminating, func(content *Content) {
 		putHold(content, hold)
 		markAsCut(content)
-		annotate(content, keys.Claim, claim)
+		if claim != "" {
+			annotate(content, keys.Claim, claim)
+		}
+		if GroupOf(content) != "" {
+			metav1.SetMetaDataLabel(&content.ObjectMeta, keys.CutFor, hold.ID)
+		}
 	})
 }
 
@@ -58,7 +99,7 @@ func (l *Ledger) retainSiblings(ctx context.Context, group []*Content, own strin
 				alive++
 			}
 		case !errors.Is(err, ErrGoing):
-			return 0, fmt.Errorf("protecting VolumeSnapshotContent %s, which has the same handle: %w", sibling.Name, err)
+			return 0, fmt.Errorf("protecting %s %s, which has the same handle: %w", KindOf(sibling), sibling.Name, err)
 		case sibling.Spec.DeletionPolicy != Retain:
 			return 0, err
 		}

@@ -41,6 +41,9 @@ type Item struct {
 	BoundTo  []string   `json:"boundTo"`
 	Holds    []HoldInfo `json:"holds"`
 	Contents []string   `json:"contents"`
+	// Group is the handle of the group that it is a member of, and Members has a group's handles.
+	Group   string   `json:"group,omitempty"`
+	Members []string `json:"members,omitempty"`
 }
 
 // HoldInfo is a hold, and whether its backup is known here.
@@ -63,8 +66,11 @@ func (s Standing) Item(backups Backups) Item {
 	if claim != "" {
 		item.Name, item.OfClaim = claim, true
 	}
+	for _, member := range s.MemberHandles() {
+		item.Members = append(item.Members, member.ID)
+	}
 	for _, entry := range s.Entries {
-		item.Contents = append(item.Contents, entry.Name)
+		item.Contents, item.Group = append(item.Contents, entry.Name), cmp.Or(item.Group, entry.Group)
 		if notedRetain(entry.Member) {
 			item.Policy = Retain
 		}

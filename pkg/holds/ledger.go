@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 )
 
@@ -25,11 +26,18 @@ var conflictRetries = wait.Backoff{Steps: maxConflicts + 1}
 type Ledger struct {
 	store   store
 	workers int
+	// groups is set on the Ledger of single snapshots, and members on that of groups. Each is the other.
+	groups, members *Ledger
 }
+
+// viewGroups is a variable for the model test, whose cluster is not spoken to in JSON.
+var viewGroups = func(c client.Client) client.Client { return groups.NewView(c) }
 
 // NewLedger returns a Ledger with at most workers calls in flight. c must not read from a cache.
 func NewLedger(c client.Client, workers int) *Ledger {
-	return &Ledger{store: store{c}, workers: workers}
+	ledger := &Ledger{store: store{c}, workers: workers}
+	ledger.groups = &Ledger{store: store{viewGroups(c)}, workers: workers, members: ledger}
+	return ledger
 }
 
 // Each calls work for 0 to n-1, as many at once as the Ledger allows, and returns each call's error.
@@ -99,11 +107,11 @@ func (l *Ledger) contentsByHandle(ctx context.Context) (map[Handle][]*Content, e
 
 // groupByHandle leaves out the contents that storage has not cut yet.
 func groupByHandle(contents []*Content) map[Handle][]*Content {
-	groups := map[Handle][]*Content{}
+	byHandle := map[Handle][]*Content{}
 	for _, content := range contents {
 		if handle := HandleOf(content); handle.ID != "" {
-			groups[handle] = append(groups[handle], content)
+			byHandle[handle] = append(byHandle[handle], content)
 		}
 	}
-	return groups
+	return byHandle
 }

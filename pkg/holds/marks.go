@@ -11,6 +11,7 @@
 //	hold.go, anchor.go, pair.go            starting to need a snapshot
 //	release.go, survey.go, settle.go       ceasing to, and what follows
 //	cuts.go, sourceclaim.go, spare.go      removing what a backup or a drill left behind
+//	group*.go                              the same for a group, which its members need
 //	inventory.go, releaseplan.go           the same facts as a person lists and releases them
 package holds
 
@@ -22,6 +23,7 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/pkg/keys"
 )
 
@@ -61,6 +63,8 @@ const (
 type Handle struct {
 	Driver string `json:"driver"`
 	ID     string `json:"handle"`
+	// IsGroup says that it identifies a group of snapshots.
+	IsGroup bool `json:"isGroup,omitempty"`
 }
 
 // Hold is one backup's need for a snapshot.
@@ -72,7 +76,7 @@ type Hold struct {
 
 // HandleOf returns a content's handle. Its ID is empty until the snapshot is cut.
 func HandleOf(content *Content) Handle {
-	handle := Handle{Driver: content.Spec.Driver}
+	handle := Handle{Driver: content.Spec.Driver, IsGroup: content.Kind == groups.ContentKind.Kind}
 	if id := content.Spec.Source.SnapshotHandle; id != nil {
 		handle.ID = *id
 	} else if statusHasHandle(content) {

@@ -29,8 +29,12 @@ type modelBackup struct {
 	object    *velerov1.Backup
 	hold      holds.Hold
 	snapshots map[string]records.Storage
-	claim     *records.Storage
-	running   bool
+	// groups has the name of each recorded member's VolumeGroupSnapshot.
+	groups map[string]string
+	claim  *records.Storage
+	// inGroup says that its claim is cut in a group.
+	inGroup bool
+	running bool
 	// released says that its deletion has run to the end.
 	released bool
 	// deletion is how the backup is being deleted, or nil. It can be run again.
@@ -65,17 +69,25 @@ func (a actor) backUp(ctx context.Context, backup *modelBackup, namespace, class
 	for _, snapshot := range listed {
 		if content := a.contentOf(&snapshot); snapshot.Namespace == namespace && snapshot.DeletionTimestamp == nil && holds.CutFor(&snapshot) == "" &&
 			content != nil && hasHandle(content) && content.Spec.VolumeSnapshotRef.UID != "" {
+			if group := a.ownerOf(&snapshot); group != nil && holds.CutFor(group) != "" {
+				continue
+			} else if group != nil {
+				backup.groups[snapshot.Name] = group.Name
+			}
 			contents = append(contents, content.DeepCopy())
 		}
 	}
-	for i, err := range a.ledger.Hold(ctx, backup.hold, contents) {
-		if storage := holds.Describe(contents[i], "here"); err == nil && holds.RoleOf(contents[i]) == holds.RoleWorking {
+	described, errs := a.ledger.HoldAndDescribe(ctx, backup.hold, contents, "here")
+	for i, err := range errs {
+		if storage := described[i]; err == nil && holds.RoleOf(contents[i]) == holds.RoleWorking {
 			backup.claim = &storage
 		} else if err == nil {
 			backup.snapshots[contents[i].Spec.VolumeSnapshotRef.Name] = storage
 		}
 	}
-	if backup.claim == nil {
+	if backup.claim == nil && backup.inGroup {
+		a.cutGroup(ctx, backup, namespace, class)
+	} else if backup.claim == nil {
 		a.cutClaim(ctx, backup, namespace, class)
 	}
 }
@@ -104,7 +116,7 @@ func (a actor) cutClaim(ctx context.Context, backup *modelBackup, namespace, cla
 
 func (a actor) restore(ctx context.Context, backup *modelBackup, namespace string) {
 	attempt := a.next()
-	bind := func(pair holds.Pair) (err error) {
+	bind := func(ledger *holds.Ledger, pair holds.Pair) (err error) {
 		wanted := func(context.Context) error {
 			if !a.alive() {
 				return errKilled
@@ -114,18 +126,25 @@ func (a actor) restore(ctx context.Context, backup *modelBackup, namespace strin
 			}
 			return nil
 		}
-		pair.Holder, err = a.ledger.Secure(ctx, backup.hold, pair.Storage, wanted)
+		pair.Holder, err = ledger.Secure(ctx, backup.hold, pair.Storage, wanted)
 		if err != nil {
 			return err
 		}
 		pair.Attempt, pair.HoldID, pair.Snapshot.Namespace = attempt, backup.hold.ID, namespace
-		return a.ledger.Bind(ctx, pair)
+		return ledger.Bind(ctx, pair)
 	}
 	for _, name := range slices.Sorted(maps.Keys(backup.snapshots)) {
-		_ = bind(holds.Pair{Snapshot: metav1.ObjectMeta{Name: name}, Storage: backup.snapshots[name]})
+		pair := holds.Pair{Snapshot: metav1.ObjectMeta{Name: name}, Storage: backup.snapshots[name]}
+		if group := backup.groups[name]; group != "" {
+			pair.Snapshot.OwnerReferences = a.restoreGroup(group, namespace, pair.Storage, bind)
+			if pair.Snapshot.OwnerReferences == nil {
+				continue
+			}
+		}
+		_ = bind(a.ledger, pair)
 	}
 	working := "working" + attempt
-	if backup.claim == nil || bind(holds.Pair{Snapshot: metav1.ObjectMeta{Name: working}, Storage: *backup.claim, Claim: working}) != nil || !a.alive() {
+	if backup.claim == nil || bind(a.ledger, holds.Pair{Snapshot: metav1.ObjectMeta{Name: working}, Storage: *backup.claim, Claim: working}) != nil || !a.alive() {
 		return
 	}
 	snapshot := named(a.snapshotList, namespace, working)

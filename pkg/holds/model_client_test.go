@@ -91,6 +91,8 @@ func (c connection) List(_ context.Context, list client.ObjectList, options ...c
 		list.Items = copies(c.snapshotList, namespace)
 	case *velerov1.BackupList:
 		list.Items = copies(c.backupList, namespace)
+	case *snapshotv1.VolumeSnapshotClassList:
+		// A pre-provisioned content does without a class.
 	case *corev1.PersistentVolumeList:
 		// No snapshot here needs its volume. The trash's model has those.
 	default:

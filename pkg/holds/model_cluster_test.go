@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
 )
@@ -20,9 +21,18 @@ import (
 type cluster struct {
 	contentList  []*holds.Content
 	snapshotList []*holds.Snapshot
-	claimList    []*corev1.PersistentVolumeClaim
-	backupList   []*velerov1.Backup
-	stored       map[string]bool
+	// groups is set on the cluster of single snapshots, and singles on that of groups.
+	groups, singles *cluster
+	*world
+}
+
+// world is what single snapshots and groups have in common.
+type world struct {
+	claimList  []*corev1.PersistentVolumeClaim
+	backupList []*velerov1.Backup
+	stored     map[string]bool
+	// groupOf has the handle of each member's group.
+	groupOf map[string]string
 	// overlooked has the resourceVersions of contents that the sidecar does not look at until they change.
 	overlooked map[string]bool
 	serial     int
@@ -103,14 +113,25 @@ func (c *cluster) chores() []func() {
 			chores = append(chores, chore)
 		}
 	}
+	if c.groups != nil {
+		chores = append(chores, c.groups.chores()...)
+	}
 	return chores
 }
 
 func (c *cluster) snapshotChore(snapshot *holds.Snapshot) func() {
 	content := c.contentOf(snapshot)
 	switch {
+	case snapshot.DeletionTimestamp != nil && c.groups != nil && c.ownerOf(snapshot) != nil:
+		return nil
+	case snapshot.DeletionTimestamp == nil && c.groups != nil && groups.OwnerOf(snapshot) != nil && c.ownerOf(snapshot) == nil:
+		// This is the garbage collector's.
+		return func() { markDeleted(snapshot) }
 	case snapshot.DeletionTimestamp != nil:
 		return func() {
+			if c.singles != nil {
+				c.deleteGroupSnapshot(snapshot)
+			}
 			c.snapshotList = without(c.snapshotList, snapshot)
 			if content == nil || content.Spec.VolumeSnapshotRef.UID == "" {
 				return
@@ -123,6 +144,8 @@ func (c *cluster) snapshotChore(snapshot *holds.Snapshot) func() {
 		}
 	case content == nil && snapshot.Spec.Source.PersistentVolumeClaimName != nil && snapshot.Status == nil:
 		return func() { c.beginCut(snapshot) }
+	case c.singles != nil && content != nil && content.Spec.Source.VolumeHandle != nil && hasHandle(content) && snapshot.Status.ReadyToUse == nil:
+		return func() { c.makeMembers(snapshot, content) }
 	case content != nil && content.Spec.VolumeSnapshotRef.UID == "" && content.DeletionTimestamp == nil:
 		return func() {
 			content.Spec.VolumeSnapshotRef.UID, content.Finalizers, content.ResourceVersion = snapshot.UID, []string{holds.ContentFinalizer}, c.next()
@@ -140,6 +163,9 @@ func (c *cluster) beginCut(snapshot *holds.Snapshot) *holds.Content {
 			VolumeSnapshotRef: corev1.ObjectReference{Namespace: snapshot.Namespace, Name: snapshot.Name, UID: snapshot.UID},
 		},
 	}
+	if c.singles != nil {
+		content.Name, content.Kind = "group"+content.Name, groups.ContentKind.Kind
+	}
 	c.admit(content)
 	kube.Annotate(content, holds.BeingCreatedKey, "yes")
 	c.contentList, snapshot.Status = append(c.contentList, content), &snapshotv1.VolumeSnapshotStatus{}
@@ -151,6 +177,9 @@ func (c *cluster) finishCut(content *holds.Content) {
 	delete(content.Annotations, holds.BeingCreatedKey)
 	content.Status, content.ResourceVersion = &snapshotv1.VolumeSnapshotContentStatus{SnapshotHandle: &handle}, c.next()
 	c.stored[handle], c.overlooked[content.ResourceVersion] = true, true
+	if c.singles != nil {
+		c.finishGroupCut(content)
+	}
 }
 
 func (c *cluster) sidecarChore(content *holds.Content) func() {
@@ -163,7 +192,7 @@ func (c *cluster) sidecarChore(content *holds.Content) func() {
 	case content.DeletionTimestamp != nil && (content.Spec.VolumeSnapshotRef.UID == "" || content.Annotations[holds.BeingDeletedKey] != ""):
 		return func() {
 			if content.Spec.DeletionPolicy == holds.Delete && hasHandle(content) {
-				delete(c.stored, handle)
+				c.deleteFromStorage(handle)
 			}
 			c.contentList = without(c.contentList, content)
 		}

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"iter"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -16,7 +17,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
 	"github.com/holdfast-dev/holdfast/pkg/keys"
@@ -43,6 +46,8 @@ type history struct {
 	// retained has the handles whose user asked for Retain.
 	retained []string
 	log      []string
+	// withGroups makes users and backups take group snapshots.
+	withGroups bool
 }
 
 type process struct {
@@ -95,8 +100,16 @@ func (h *history) step(ctx context.Context) {
 func (h *history) userActs(namespace string) {
 	switch h.random.IntN(8) {
 	case 0:
-		h.takeSnapshot(namespace)
+		if h.withGroups {
+			h.takeGroupSnapshot(namespace)
+		} else {
+			h.takeSnapshot(namespace)
+		}
 	case 1:
+		if group := pick(h, h.groups.snapshotList); group != nil && strings.HasPrefix(group.Name, "user") {
+			h.log = append(h.log, "delete group snapshot "+kube.Name(group))
+			h.groups.deleteGroupSnapshot(group)
+		}
 		if snapshot := pick(h, h.snapshotList); snapshot != nil && strings.HasPrefix(snapshot.Name, "user") {
 			h.log = append(h.log, "delete snapshot "+kube.Name(snapshot))
 			markDeleted(snapshot)
@@ -132,7 +145,7 @@ func (h *history) takeSnapshot(namespace string) {
 
 func (h *history) deleteNamespace(namespace string) {
 	h.log = append(h.log, "delete namespace "+namespace)
-	for _, snapshot := range h.snapshotList {
+	for _, snapshot := range slices.Concat(h.snapshotList, h.groups.snapshotList) {
 		if snapshot.Namespace == namespace {
 			markDeleted(snapshot)
 		}
@@ -163,6 +176,7 @@ func (h *history) startBackup(ctx context.Context, namespace string) {
 	object.Status.Phase = velerov1.BackupPhaseInProgress
 	kube.Annotate(object, keys.BackupIdentity, records.NewIdentity(object).String())
 	backup := &modelBackup{object: object, hold: holds.Hold{ID: string(object.UID), Backup: kube.Name(object)}, snapshots: map[string]records.Storage{}, running: true}
+	backup.groups, backup.inGroup = map[string]string{}, h.withGroups
 	h.backups, h.backupList = append(h.backups, backup), append(h.backupList, object)
 	class := pick(h, classes)
 	end := pick(h, []velerov1.BackupPhase{velerov1.BackupPhasePartiallyFailed, velerov1.BackupPhaseFailed})
@@ -199,17 +213,19 @@ func (h *history) meddle(backup *modelBackup, namespace string) {
 		h.log = append(h.log, "sync "+backup.hold.Backup)
 		backup.object.UID = h.newUID()
 	case roll == 2 && backup.running:
-		for _, content := range h.contentList {
+		for _, content := range h.allContents() {
 			if isCutOf(content, backup) && holds.Tracked(content) && content.Annotations[holds.BeingDeletedKey] == "" {
 				h.log = append(h.log, "the sidecar erases the annotations of "+content.Name)
-				content.Annotations, content.ResourceVersion = nil, h.next()
+				// What says that it is a member, or has members, was there from the start.
+				maps.DeleteFunc(content.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, keys.Prefix) })
+				content.ResourceVersion = h.next()
 			}
 		}
 	}
 }
 
 func isCutOf(content *holds.Content, backup *modelBackup) bool {
-	return strings.HasPrefix(content.Spec.VolumeSnapshotRef.Name, holds.CutGenerateName(backup.hold.ID))
+	return strings.HasPrefix(content.Spec.VolumeSnapshotRef.Name, holds.CutGenerateName(backup.hold.ID)) || content.Labels[keys.CutFor] == backup.hold.ID
 }
 
 // mayKeep reports whether a content that a backup did not record may stay until that backup is deleted.
@@ -233,9 +249,14 @@ func (h *history) needs() map[string]string {
 			}
 		}
 	}
-	for _, snapshot := range h.snapshotList {
-		if content := h.contentOf(snapshot); content != nil && snapshot.DeletionTimestamp == nil && holds.HandleOf(content).ID != "" {
-			needs[holds.HandleOf(content).ID] = snapshot.Name
+	for _, kind := range []*cluster{h.cluster, h.groups} {
+		for _, snapshot := range kind.snapshotList {
+			// A member goes with a VolumeGroupSnapshot that is deleted.
+			owner := h.ownerOf(snapshot)
+			going := snapshot.DeletionTimestamp != nil || groups.OwnerOf(snapshot) != nil && (owner == nil || owner.DeletionTimestamp != nil)
+			if content := kind.contentOf(snapshot); content != nil && !going && holds.HandleOf(content).ID != "" {
+				needs[holds.HandleOf(content).ID] = snapshot.Name
+			}
 		}
 	}
 	return needs
@@ -295,17 +316,18 @@ func (h *history) rest(ctx context.Context) error {
 		}
 	}
 	needs := h.needs()
-	for _, content := range h.contentList {
+	for _, content := range h.allContents() {
 		if slices.ContainsFunc(h.backups, func(b *modelBackup) bool { return mayKeep(b, content) }) {
 			needs[holds.HandleOf(content).ID] = "a backup that did not record it"
 		}
 	}
+	needs = h.spreadOverGroups(needs)
 	for handle := range h.stored {
 		if needs[handle] == "" {
 			return fmt.Errorf("%s leaked in storage", handle)
 		}
 	}
-	for _, content := range h.contentList {
+	for _, content := range h.allContents() {
 		if needs[holds.HandleOf(content).ID] == "" {
 			return fmt.Errorf("content %s leaked", content.Name)
 		}
@@ -314,7 +336,11 @@ func (h *history) rest(ctx context.Context) error {
 }
 
 func (h *history) run(ctx context.Context) error {
-	h.takeSnapshot("shop")
+	if h.withGroups {
+		h.takeGroupSnapshot("shop")
+	} else {
+		h.takeSnapshot("shop")
+	}
 	for range stepsPerHistory {
 		h.step(ctx)
 		if err := h.loss(); err != nil {
@@ -335,26 +361,32 @@ func (h *history) run(ctx context.Context) error {
 	if err := h.rest(ctx); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(h.contentList, holds.Tracked); i >= 0 {
-		return fmt.Errorf("content %s kept its marks", h.contentList[i].Name)
+	if i := slices.IndexFunc(h.allContents(), holds.Tracked); i >= 0 {
+		return fmt.Errorf("content %s kept its marks", h.allContents()[i].Name)
 	}
 	return nil
 }
 
 func (h *history) describeContents() string {
 	var text strings.Builder
-	for _, content := range h.contentList {
+	for _, content := range h.allContents() {
 		fmt.Fprintln(&text, holds.HandleOf(content).ID, content.Spec.VolumeSnapshotRef.Name, content.Spec.DeletionPolicy, content.DeletionTimestamp, content.Annotations)
 	}
 	return text.String()
 }
 
-func TestNoHistoryLosesOrLeaksASnapshot(t *testing.T) {
+func TestNoHistoryLosesOrLeaksASnapshot(t *testing.T) { runHistories(t, *histories, false) }
+
+func TestNoHistoryLosesOrLeaksAGroup(t *testing.T) { runHistories(t, *histories/2, true) }
+
+func runHistories(t *testing.T, count uint64, withGroups bool) {
+	realView := *holds.ViewGroups
+	t.Cleanup(func() { *holds.ViewGroups = realView })
+	*holds.ViewGroups = func(c client.Client) client.Client { return c.RESTMapper().(wayToGroups).groups }
 	// In the bubble, the product's own waits take no time.
 	synctest.Test(t, func(t *testing.T) {
-		for seed := range *histories {
-			world := &cluster{stored: map[string]bool{}, overlooked: map[string]bool{}, inspectPatches: seed%100 == 0}
-			h := &history{cluster: world, random: rand.New(rand.NewPCG(seed, 0))}
+		for seed := range count {
+			h := &history{cluster: newCluster(seed%100 == 0), random: rand.New(rand.NewPCG(seed, 0)), withGroups: withGroups}
 			err := h.run(t.Context())
 			h.killAll()
 			if err != nil {

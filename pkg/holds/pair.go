@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,8 +40,9 @@ func (l *Ledger) Bind(ctx context.Context, pair Pair) error {
 	if err != nil {
 		return err
 	}
-	if err := client.IgnoreAlreadyExists(l.store.createContent(ctx, content)); err != nil {
-		return fmt.Errorf("creating its VolumeSnapshotContent: %w", err)
+	l.noteGroup(content, pair.Storage.Group)
+	if err := client.IgnoreAlreadyExists(l.create(ctx, content)); err != nil {
+		return fmt.Errorf("creating its %s: %w", KindOf(content), err)
 	}
 	if err := l.confirmStorage(ctx, pair, content); err != nil {
 		return errors.Join(err, l.withdraw(ctx, content.Name))
@@ -49,7 +52,7 @@ func (l *Ledger) Bind(ctx context.Context, pair Pair) error {
 		VolumeSnapshotClassName: content.Spec.VolumeSnapshotClassName,
 	}}
 	if err := l.createSnapshotFor(ctx, content, snapshot); err != nil {
-		return errors.Join(fmt.Errorf("creating its VolumeSnapshot: %w", err), l.withdraw(ctx, content.Name))
+		return errors.Join(fmt.Errorf("creating its %s: %w", strings.TrimSuffix(KindOf(content), "Content"), err), l.withdraw(ctx, content.Name))
 	}
 	return nil
 }
@@ -99,7 +102,7 @@ func (p Pair) content() (*Content, error) {
 // confirmStorage makes sure that nobody who has not seen the new content can destroy its storage.
 func (l *Ledger) confirmStorage(ctx context.Context, pair Pair, content *Content) error {
 	if pair.NeedsNoHold() {
-		return nil
+		return l.announceGroup(ctx, pair.Storage)
 	}
 	// Whoever releases a hold that is still there will list the contents afterwards.
 	held, err := l.stillHolds(ctx, pair.Holder, pair.HoldID, HandleOf(content))
@@ -110,11 +113,15 @@ func (l *Ledger) confirmStorage(ctx context.Context, pair Pair, content *Content
 	if err != nil {
 		return err
 	}
-	alive, err := l.retainSiblings(ctx, groups[HandleOf(content)], content.Name)
-	if err == nil && alive == 0 {
+	siblings := groups[HandleOf(content)]
+	alive, err := l.retainSiblings(ctx, siblings, content.Name)
+	switch {
+	case err != nil:
+		return err
+	case alive == 0:
 		return ErrGoing
 	}
-	return err
+	return l.confirmGroup(ctx, content, slices.ContainsFunc(siblings, func(sibling *Content) bool { return GroupOf(sibling) != "" }))
 }
 
 // withdraw gives up on a content that has not bound. It may be the last to lead

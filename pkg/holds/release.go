@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -25,7 +26,12 @@ func (l *Ledger) ReleaseBackup(ctx context.Context, backup *velerov1.Backup, vel
 		return !held || !BackupOwnsHold(backup, hold, veleroNamespace)
 	})
 	released, err = l.releaseFrom(ctx, holders, id, "backup "+kube.Name(backup)+" is being deleted")
-	return id, released, err
+	groupsErr := l.ifGroupsAreVisible(func(groups *Ledger) error {
+		_, ofGroups, err := groups.ReleaseBackup(ctx, backup, veleroNamespace)
+		maps.Copy(released, ofGroups)
+		return err
+	})
+	return id, released, errors.Join(err, groupsErr)
 }
 
 // Release takes a hold off every content, recorded or not, except where spare exempts the handle.
@@ -41,7 +47,13 @@ func (l *Ledger) Release(ctx context.Context, id string, spare func(Handle) bool
 		_, held := holdOn(content, id)
 		return !held || spare != nil && spare(HandleOf(content))
 	})
-	return l.releaseFrom(ctx, holders, id, "its release was asked for")
+	released, err := l.releaseFrom(ctx, holders, id, "its release was asked for")
+	groupsErr := l.ifGroupsAreVisible(func(groups *Ledger) error {
+		ofGroups, err := groups.Release(ctx, id, spare)
+		maps.Copy(released, ofGroups)
+		return err
+	})
+	return released, errors.Join(err, groupsErr)
 }
 
 func (l *Ledger) releaseFrom(ctx context.Context, holders []*Content, id, reason string) (map[Handle]bool, error) {

@@ -55,11 +55,19 @@ type Release struct {
 
 // PlanRelease says what Decide allows now, and changes nothing.
 func (l *Ledger) PlanRelease(ctx context.Context, request ReleaseRequest, backups Backups) ([]Release, error) {
-	standings, err := l.Survey(ctx, nil)
+	standings, err := l.SurveyWithGroups(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
 	cuts, _, err := l.listCuts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = l.ifGroupsAreVisible(func(groups *Ledger) error {
+		ofGroups, _, err := groups.listCuts(ctx)
+		cuts = append(cuts, ofGroups...)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -76,13 +84,19 @@ func (l *Ledger) PlanRelease(ctx context.Context, request ReleaseRequest, backup
 	}
 	plan := slices.Concat(planHandles(standings, request.Namespace, ids, backups), planCuts(cuts, request.Namespace, ids, backups, time.Now()))
 	for i := range plan {
-		plan[i].Withheld = !request.Destroy && plan[i].reachesStorage()
+		plan[i].Withheld = !request.Destroy && (plan[i].reachesStorage() || groupReachesStorage(plan, plan[i].Item))
 	}
 	return plan, nil
 }
 
 // reachesStorage counts a blocked handle, which whoever settles next destroys once its blocker has gone.
 func (r Release) reachesStorage() bool { return r.Outcome == Destroyed || r.Outcome == Blocked }
+
+// groupReachesStorage reports whether a plan destroys the group that a snapshot is a member of.
+func groupReachesStorage(plan []Release, member Item) bool {
+	group := Handle{Driver: member.Driver, ID: member.Group, IsGroup: true}
+	return member.Group != "" && slices.ContainsFunc(plan, func(release Release) bool { return release.Handle == group && release.reachesStorage() })
+}
 
 // planHandles says what becomes of the tracked handles without the holds that have one of the ids.
 func planHandles(standings []Standing, namespace string, ids []string, backups Backups) []Release {
@@ -117,6 +131,7 @@ func planCuts(cuts []listedCut, namespace string, ids []string, backups Backups,
 			continue
 		}
 		item := Item{Namespace: cut.name.Namespace, Name: cut.name.Name, State: StateDangling, BoundTo: []string{}, Holds: []HoldInfo{}, Contents: []string{}}
+		item.IsGroup = cut.ofGroup
 		if cut.snapshot != nil {
 			item.State, item.BoundTo = StateBound, []string{cut.name.String()}
 		}
@@ -169,7 +184,7 @@ func (l *Ledger) CarryOutRelease(ctx context.Context, plan []Release) error {
 		case release.cut != nil:
 			// The person may have taken long to answer.
 			release.cut.stale = true
-			if err := l.removeCut(ctx, *release.cut, release.cutsBackup); err != nil {
+			if err := l.ledgerOf(Handle{IsGroup: release.cut.ofGroup}).removeCut(ctx, *release.cut, release.cutsBackup); err != nil {
 				release.Error = err.Error()
 			}
 		default:
@@ -187,7 +202,7 @@ func (l *Ledger) CarryOutRelease(ctx context.Context, plan []Release) error {
 	}
 	standings, err := l.Settle(ctx, SettleOptions{
 		Only: func(handle Handle) bool { return planned[handle] != nil }, Patience: releasePatience,
-		KeepStorage: func(handle Handle) bool { return !planned[handle].reachesStorage() },
+		KeepStorage: func(handle Handle) bool { return planned[handle] == nil || !planned[handle].reachesStorage() },
 	})
 	for handle, release := range planned {
 		i := slices.IndexFunc(standings, func(s Standing) bool { return s.Handle == handle })

@@ -14,7 +14,7 @@ func (s Standing) Trouble() error {
 	case s.Verdict.Outcome == Blocked:
 		return fmt.Errorf("snapshot %s is needed by nothing, but is still in storage: %s", s.Handle.ID, s.Verdict.Reason)
 	case s.Verdict.Outcome == Destroyed && len(s.Verdict.Steps) == 0:
-		return fmt.Errorf("driver %s has not finished deleting snapshot %s: see the Events of VolumeSnapshotContent %s", s.Handle.Driver, s.Handle.ID, s.Entries[0].Name)
+		return fmt.Errorf("driver %s has not finished deleting snapshot %s: see the Events of %s %s", s.Handle.Driver, s.Handle.ID, KindOf(s.Entries[0].Content), s.Entries[0].Name)
 	}
 	return nil
 }
@@ -22,6 +22,6 @@ func (s Standing) Trouble() error {
 // LogSteps returns a SettleOptions.Report that logs each step with its reason.
 func LogSteps(log logrus.FieldLogger) func(Standing, Step) {
 	return func(standing Standing, step Step) {
-		log.Infof("Snapshot %s: %s VolumeSnapshotContent %s: %s", standing.Handle.ID, step.Action, step.Content, standing.Verdict.Reason)
+		log.Infof("Snapshot %s: %s %s %s: %s", standing.Handle.ID, step.Action, KindOf(standing.Entries[0].Content), step.Content, standing.Verdict.Reason)
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 // SettleOptions narrows what Settle does.
 type SettleOptions struct {
-	// Only limits the handles that are looked at. Nil means all.
+	// Only limits the handles that are looked at. Nil means all. A group and its members are looked at together.
 	Only func(Handle) bool
 	// KeepStorage picks handles that are left alone if their verdict is Destroyed.
 	KeepStorage func(Handle) bool
@@ -29,7 +29,7 @@ type SettleOptions struct {
 	Report func(Standing, Step)
 }
 
-// Settle carries out Decide's verdicts until there is nothing left to do, and returns how the tracked handles stand.
+// Settle carries out Decide's verdicts until there is nothing left to do, and returns how the tracked handles stand, groups too.
 func (l *Ledger) Settle(ctx context.Context, options SettleOptions) ([]Standing, error) {
 	run := settling{ledger: l, options: options, failed: map[Handle]error{}, rounds: map[Handle]int{}}
 	standings, inMotion, err := run.takeAllSteps(ctx)
@@ -62,7 +62,7 @@ type settling struct {
 // takeAllSteps returns once no verdict has a step, with the number of handles that are worth waiting for.
 func (s *settling) takeAllSteps(ctx context.Context) (standings []Standing, inMotion int, err error) {
 	for {
-		standings, err = s.ledger.Survey(ctx, s.options.Only)
+		standings, err = s.ledger.SurveyWithGroups(ctx, s.options.Only)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -82,18 +82,26 @@ func (s *settling) sort(standings []Standing) (due []Standing, inMotion int) {
 		spared := standing.Verdict.Outcome == Destroyed && s.options.KeepStorage != nil && s.options.KeepStorage(standing.Handle)
 		switch {
 		case standings[i].Err != nil, spared:
+		case standing.Verdict.Outcome == Destroyed && slices.ContainsFunc(standing.Members, s.canStep):
+			// The members' contents go first. Without their group's, some would pass for a user's.
 		case len(standing.Verdict.Steps) > 0:
 			due = append(due, standing)
-		case standing.InMotion() && (s.options.Await == nil || s.options.Await(standing.Handle)):
+		case standing.InMotion() && standing.acceptedBy(s.options.Await):
 			inMotion++
 		}
 	}
 	return due, inMotion
 }
 
+func (s *settling) canStep(standing Standing) bool {
+	return len(standing.Verdict.Steps) > 0 && s.failed[standing.Handle] == nil
+}
+
 func (s *settling) takeSteps(ctx context.Context, due []Standing) {
 	s.tookSteps = true
-	errs := kube.Each(s.ledger.workers, len(due), func(i int) error { return s.ledger.carryOut(ctx, due[i], s.options.Report) })
+	errs := kube.Each(s.ledger.workers, len(due), func(i int) error {
+		return s.ledger.ledgerOf(due[i].Handle).carryOut(ctx, due[i], s.options.Report)
+	})
 	for i, err := range errs {
 		handle := due[i].Handle
 		s.rounds[handle]++
@@ -116,7 +124,7 @@ func (l *Ledger) carryOut(ctx context.Context, standing Standing, report func(St
 	for _, step := range standing.Verdict.Steps {
 		entry := standing.Entries[slices.IndexFunc(standing.Entries, func(e Entry) bool { return e.Name == step.Content })]
 		if err := l.act(ctx, step.Action, entry, standing.Verdict.Reason); err != nil {
-			return fmt.Errorf("VolumeSnapshotContent %s: %s: %w", step.Content, step.Action, err)
+			return fmt.Errorf("%s %s: %s: %w", KindOf(entry.Content), step.Content, step.Action, err)
 		}
 		if report != nil {
 			report(standing, step)

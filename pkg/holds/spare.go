@@ -10,7 +10,7 @@ import (
 // DropSpare deletes the dangling pre-provisioned contents with policy Retain that name a namespace, and
 // leaves their storage. It is for a namespace whose contents were all made as copies. Settle comes first.
 func (l *Ledger) DropSpare(ctx context.Context, namespace string) (remaining int, err error) {
-	standings, err := l.Survey(ctx, nil)
+	standings, err := l.SurveyWithGroups(ctx, nil)
 	if err != nil {
 		return 0, err
 	}
@@ -21,9 +21,10 @@ func (l *Ledger) DropSpare(ctx context.Context, namespace string) (remaining int
 			if !mayDropCopy(entry, standing.Verdict.Outcome) {
 				continue
 			}
-			err := l.patch(ctx, entry.Content, markBeingDeleted)
+			ledger := l.ledgerOf(standing.Handle)
+			err := ledger.patch(ctx, entry.Content, markBeingDeleted)
 			if err == nil {
-				err = destroy.Content(ctx, l.store, entry.Content, "it is a spare copy, with policy Retain")
+				err = destroy.Content(ctx, ledger.store, entry.Content, "it is a spare copy, with policy Retain")
 			}
 			if err != nil && !changedOrGone(err) {
 				return 0, err

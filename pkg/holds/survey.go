@@ -28,6 +28,8 @@ type Standing struct {
 	Verdict Verdict
 	// Err is why Settle could not carry the verdict out.
 	Err error
+	// Members is set for a group. It has those of its snapshots that have a content.
+	Members []Standing
 }
 
 // Entry is a content with the objects that depend on it.
@@ -57,16 +59,25 @@ func (s Standing) Holds() []Hold {
 func (s Standing) Without(ids ...string) Verdict {
 	contents := make([]Member, len(s.Entries))
 	for i, entry := range s.Entries {
-		contents[i] = entry.Member
-		contents[i].Held = slices.ContainsFunc(On(entry.Content), func(hold Hold) bool { return !slices.Contains(ids, hold.ID) })
-		if entry.Role == RoleCut && entry.Use == Bound && !contents[i].Held {
-			contents[i].Use = Spent
-		}
+		contents[i] = entry.without(ids)
+	}
+	if s.Handle.IsGroup {
+		return DecideGroup(contents, s.dependentsWithout(ids))
 	}
 	return Decide(contents)
 }
 
+func (e Entry) without(ids []string) Member {
+	member := e.Member
+	member.Held = slices.ContainsFunc(On(e.Content), func(hold Hold) bool { return !slices.Contains(ids, hold.ID) })
+	if e.Role == RoleCut && e.Use == Bound && !member.Held {
+		member.Use = Spent
+	}
+	return member
+}
+
 // Survey reads every handle that only accepts, or all if it is nil, and judges each. It changes nothing.
+// It leaves groups out: SurveyWithGroups has those too.
 func (l *Ledger) Survey(ctx context.Context, only func(Handle) bool) ([]Standing, error) {
 	// Contents are read first. A snapshot that is missing afterwards has gone for good, rather than not come yet.
 	groups, err := l.contentsByHandle(ctx)
@@ -132,7 +143,7 @@ func (l *Ledger) observe(ctx context.Context, content *Content, namesake *Snapsh
 	entry := Entry{Content: content, Member: Member{
 		Name: content.Name, Role: RoleOf(content), Policy: content.Spec.DeletionPolicy, Noted: NotedPolicy(content),
 		Tracked: Tracked(content), Unreadable: Tracked(content) && content.Labels[keys.Tracked] != marksVersion,
-		Held: len(On(content)) > 0, Terminating: content.DeletionTimestamp != nil,
+		Held: len(On(content)) > 0, Terminating: content.DeletionTimestamp != nil, Group: GroupOf(content),
 	}}
 	if marksWereErased(content) {
 		entry.Role = RoleCut
@@ -147,7 +158,7 @@ func (l *Ledger) observe(ctx context.Context, content *Content, namesake *Snapsh
 	if namesake != nil && BelongTogether(content, namesake) {
 		entry.Snapshot = namesake
 	}
-	overdue := time.Since(content.CreationTimestamp.Time) > arrivalGrace
+	overdue := isOverdue(content)
 	entry.Use = useOf(entry, overdue)
 	if entry.Role != RoleWorking || entry.Snapshot == nil || entry.Use == Leaving {
 		return entry, nil
@@ -181,6 +192,10 @@ func (l *Ledger) gotItsVolume(ctx context.Context, claim *corev1.PersistentVolum
 		return false, fmt.Errorf("reading the volume of claim %s: %w", kube.Name(claim), err)
 	}
 	return volume == nil || ProvisionedFor(volume, claim), nil
+}
+
+func isOverdue(content *Content) bool {
+	return time.Since(content.CreationTimestamp.Time) > arrivalGrace
 }
 
 func useOf(entry Entry, overdue bool) Use {

@@ -2,6 +2,7 @@ package records
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -73,8 +74,12 @@ func (s *Storage) validate() error {
 	if s == nil || s.Driver == "" || s.Handle == "" {
 		return damaged("it has no driver or no handle")
 	}
-	if s.Policy != snapshotv1.VolumeSnapshotContentDelete && s.Policy != snapshotv1.VolumeSnapshotContentRetain {
-		return damaged("its policy is %q", s.Policy)
+	return cmp.Or(validatePolicy(s.Policy), s.Group.validate())
+}
+
+func validatePolicy(policy snapshotv1.DeletionPolicy) error {
+	if policy != snapshotv1.VolumeSnapshotContentDelete && policy != snapshotv1.VolumeSnapshotContentRetain {
+		return damaged("its policy is %q", policy)
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ type Storage struct {
 	SourceVolume string `json:"sourceVolume,omitempty"`
 	// AllowModeChange says that an administrator lets the snapshot be restored in the other volume mode.
 	AllowModeChange bool `json:"allowModeChange,omitempty"`
+	// Group is set for a member of a group snapshot.
+	Group *Group `json:"group,omitempty"`
 }
 
 // Snapshot is a user's VolumeSnapshot.
@@ -46,6 +48,8 @@ type Snapshot struct {
 	Annotations map[string]string               `json:"annotations,omitempty"`
 	Source      snapshotv1.VolumeSnapshotSource `json:"source"`
 	Storage     Storage                         `json:"storage"`
+	// MemberOf is the VolumeGroupSnapshot that owns it, if any. Storage.Group is then set too.
+	MemberOf *GroupSnapshot `json:"memberOf,omitempty"`
 }
 
 // Cover is what has a claim's data.
