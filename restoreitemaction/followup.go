@@ -5,6 +5,7 @@ import (
 
 	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/kubevirt"
 	"github.com/holdfast-dev/holdfast/internal/velero/installed"
@@ -17,7 +18,7 @@ func (followUp) Name() string { return installed.FollowUpAction }
 
 func (followUp) AppliesTo() (velero.ResourceSelector, error) {
 	return velero.ResourceSelector{IncludedResources: []string{
-		"persistentvolumeclaims", "volumesnapshots.snapshot.storage.k8s.io", kubevirt.SnapshotsResource, kubevirt.RestoresResource, kubevirt.ClonesResource,
+		"persistentvolumeclaims", "volumesnapshots.snapshot.storage.k8s.io", "volumegroupsnapshots." + groups.APIGroup, kubevirt.SnapshotsResource, kubevirt.RestoresResource, kubevirt.ClonesResource,
 	}}, nil
 }
 

@@ -1,6 +1,7 @@
 package csidriver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func (d *driver) CreateVolumeGroupSnapshot(ctx context.Context, request *csi.Cre
 	if err != nil {
 		return nil, err
 	}
-	if err := faults.admit(ctx, faults.Cut, request.GetSecrets()); err != nil {
+	if err := faults.admit(ctx, cmp.Or(faults.CutGroup, faults.Cut), request.GetSecrets()); err != nil {
 		return nil, err
 	}
 	if !exists(d.Group(handle)) {

@@ -52,4 +52,6 @@ func TestASecondClusterRestoresAndDeletesTheBackup(t *testing.T) {
 	synced.Delete()
 	require.Equal(t, []string{nightly}, shop.Stored(), "the cuts go with their backups, and the first cluster's own snapshot stays")
 	require.Equal(t, "monday", shop.Clone("nightly").Read())
+
+	requireGroupsInASecondCluster(t, shop.Velero, second)
 }

@@ -39,13 +39,23 @@ func checkRights(ctx context.Context, config *rest.Config, log logrus.FieldLogge
 	}
 	missing, err := rights.Missing(ctx, reviews, metav1.NamespaceAll, holds.Rights)
 	switch {
-	case err != nil || missing == "":
-		return err == nil, err
+	case err != nil:
+		return false, err
+	case missing == "":
+		return true, warnOfGroupRights(ctx, reviews, log)
 	case !options.RetentionOn:
 		return false, fmt.Errorf("releasing the snapshots of deleted backups needs the right to %s. %s", missing, wayOut)
 	}
 	log.Warnf("Only retention runs. Releasing the snapshots of deleted backups needs the cluster-wide right to %s. %s, and restart", missing, wayOut)
 	return false, nil
+}
+
+func warnOfGroupRights(ctx context.Context, reviews *authorizationclient.AuthorizationV1Client, log logrus.FieldLogger) error {
+	missing, err := rights.Missing(ctx, reviews, metav1.NamespaceAll, holds.GroupRights)
+	if missing != "" {
+		log.Warnf("Group snapshots that nothing needs stay until the next backup is deleted. Removing them needs the cluster-wide right to %s. Apply this release's deploy/rbac", missing)
+	}
+	return err
 }
 
 // checkTrashRights lets the controller run without the trash, as the role of an older release lacks its rights.

@@ -20,6 +20,8 @@
 //	ArchivedFinalizers        finalizers.Rules.Decide
 //	Marks, Bookkeeping        uninstall.decide
 //
+// Through a groups.View, the calls on snapshots and contents reach the group kinds, and holds.DecideGroup comes before them.
+//
 // Errors wrap the API server's, so apierrors.IsConflict and client.IgnoreNotFound work on them.
 package destroy
 

@@ -26,6 +26,9 @@ func CutGenerateName(id string) string { return CutPrefix + id + "-" }
 
 var cutName = regexp.MustCompile(`^` + CutPrefix + `([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})-[0-9a-z]+$`)
 
+// IsCutName reports whether a VolumeSnapshot or a VolumeGroupSnapshot has the name of a cut.
+func IsCutName(name string) bool { return idInCutName(name) != "" }
+
 func idInCutName(name string) string {
 	if match := cutName.FindStringSubmatch(name); match != nil {
 		return match[1]

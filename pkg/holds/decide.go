@@ -39,6 +39,8 @@ type Member struct {
 	Lost bool
 	// Group is the handle of the group that the snapshot is a member of.
 	Group string
+	// Severable says that with policy Delete, the sidecar would ask the driver to delete this member out of its group.
+	Severable bool
 }
 
 // Outcome is what becomes of a handle.
@@ -207,9 +209,9 @@ func usersRetain(m Member) bool  { return m.Role == RoleUser && notedRetain(m) }
 func spare(m Member) bool        { return m.Role != RoleUser && !m.Held }
 func canDestroy(m Member) bool   { return m.Blocker == "" }
 
-// canOwn excludes Holdfast's own snapshots: without marks, nothing would ever remove them.
+// canOwn excludes Holdfast's own snapshots: without marks, nothing would ever remove them. A severable member stays Retain.
 func canOwn(m Member) bool {
-	return m.Use == Bound && staying(m) && (m.Role == RoleUser || m.Role == RoleRestored)
+	return m.Use == Bound && staying(m) && !m.Severable && (m.Role == RoleUser || m.Role == RoleRestored)
 }
 
 type members []Member

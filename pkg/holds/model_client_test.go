@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,6 +49,11 @@ func (c connection) Get(_ context.Context, key client.ObjectKey, into client.Obj
 		return copyInto(into, named(c.claimList, key.Namespace, key.Name))
 	case *holds.Snapshot:
 		return copyInto(into, named(c.snapshotList, key.Namespace, key.Name))
+	case *unstructured.Unstructured:
+		if !c.listsGroups {
+			return nil
+		}
+		return unstructured.SetNestedField(into.Object, "known", "status", "volumeGroupSnapshotHandle")
 	case *corev1.PersistentVolume:
 		return errNotFound
 	}

@@ -33,6 +33,8 @@ type world struct {
 	stored     map[string]bool
 	// groupOf has the handle of each member's group.
 	groupOf map[string]string
+	// listsGroups says that the driver tells the sidecar which group a pre-provisioned content is in.
+	listsGroups bool
 	// overlooked has the resourceVersions of contents that the sidecar does not look at until they change.
 	overlooked map[string]bool
 	serial     int
@@ -192,7 +194,7 @@ func (c *cluster) sidecarChore(content *holds.Content) func() {
 	case content.DeletionTimestamp != nil && (content.Spec.VolumeSnapshotRef.UID == "" || content.Annotations[holds.BeingDeletedKey] != ""):
 		return func() {
 			if content.Spec.DeletionPolicy == holds.Delete && hasHandle(content) {
-				c.deleteFromStorage(handle)
+				c.deleteFromStorage(content)
 			}
 			c.contentList = without(c.contentList, content)
 		}

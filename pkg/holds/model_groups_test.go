@@ -17,8 +17,8 @@ import (
 )
 
 // The model keeps group objects in a second cluster, in the shape in which a groups.View shows them.
-func newCluster(inspectPatches bool) *cluster {
-	shared := &world{stored: map[string]bool{}, groupOf: map[string]string{}, overlooked: map[string]bool{}, inspectPatches: inspectPatches}
+func newCluster(seed uint64) *cluster {
+	shared := &world{stored: map[string]bool{}, groupOf: map[string]string{}, overlooked: map[string]bool{}, inspectPatches: seed%100 == 0, listsGroups: seed%2 == 0}
 	singles := &cluster{world: shared}
 	singles.groups = &cluster{world: shared, singles: singles}
 	return singles
@@ -86,9 +86,10 @@ func (c *cluster) deleteGroupSnapshot(group *holds.Snapshot) {
 	}
 }
 
-// deleteFromStorage frees a group with all its members, and never a member by itself.
-func (w *world) deleteFromStorage(handle string) {
-	if w.groupOf[handle] != "" {
+// deleteFromStorage frees a group with all its members. A member goes by itself only if the sidecar does not know that it is one.
+func (w *world) deleteFromStorage(content *holds.Content) {
+	handle := holds.HandleOf(content).ID
+	if w.groupOf[handle] != "" && (w.listsGroups || content.Spec.Source.VolumeHandle != nil) {
 		return
 	}
 	delete(w.stored, handle)

@@ -263,7 +263,7 @@ func (h *history) needs() map[string]string {
 }
 
 func (h *history) loss() error {
-	for handle, by := range h.needs() {
+	for handle, by := range h.spreadOverGroups(h.needs()) {
 		if !h.stored[handle] {
 			return fmt.Errorf("%s was destroyed, though %s needs it", handle, by)
 		}
@@ -386,7 +386,7 @@ func runHistories(t *testing.T, count uint64, withGroups bool) {
 	// In the bubble, the product's own waits take no time.
 	synctest.Test(t, func(t *testing.T) {
 		for seed := range count {
-			h := &history{cluster: newCluster(seed%100 == 0), random: rand.New(rand.NewPCG(seed, 0)), withGroups: withGroups}
+			h := &history{cluster: newCluster(seed), random: rand.New(rand.NewPCG(seed, 0)), withGroups: withGroups}
 			err := h.run(t.Context())
 			h.killAll()
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -33,6 +34,16 @@ func listContents(ctx context.Context, c client.Reader) ([]*Content, error) {
 
 func (s store) content(ctx context.Context, name string) (*Content, error) {
 	return kube.Find[Content](ctx, s, "", name)
+}
+
+// driverKnowsGroup reports whether a content's status names a group, which a pre-provisioned one learns only from
+// the driver's ListSnapshots. The typed content is older than that field.
+func (s store) driverKnowsGroup(ctx context.Context, name string) (bool, error) {
+	content := &unstructured.Unstructured{}
+	content.SetGroupVersionKind(snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshotContent"))
+	err := s.Get(ctx, client.ObjectKey{Name: name}, content)
+	group, _, _ := unstructured.NestedString(content.Object, "status", "volumeGroupSnapshotHandle")
+	return group != "", client.IgnoreNotFound(err)
 }
 
 func (s store) createContent(ctx context.Context, content *Content) error {

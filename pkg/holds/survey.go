@@ -160,6 +160,11 @@ func (l *Ledger) observe(ctx context.Context, content *Content, namesake *Snapsh
 	}
 	overdue := isOverdue(content)
 	entry.Use = useOf(entry, overdue)
+	if entry.Group != "" && entry.Role == RoleRestored && entry.Use == Bound && entry.Noted == Delete {
+		known, err := l.store.driverKnowsGroup(ctx, content.Name)
+		entry.Severable = !known
+		return entry, err
+	}
 	if entry.Role != RoleWorking || entry.Snapshot == nil || entry.Use == Leaving {
 		return entry, nil
 	}

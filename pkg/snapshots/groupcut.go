@@ -152,7 +152,7 @@ func (c Cutter) readGroupCut(ctx context.Context, group *holds.Snapshot) (GroupC
 // Ready reports whether storage has made the group and all its members ready.
 func (g GroupCut) Ready() bool {
 	for _, member := range g.Members {
-		if member.Content.Status == nil || !ptr.Deref(member.Content.Status.ReadyToUse, false) {
+		if !contentReady(member.Content) {
 			return false
 		}
 	}
@@ -171,6 +171,18 @@ func (c Cutter) FindGroupCut(ctx context.Context, namespace, name string) (Group
 		err = c.Ledger.Groups().HoldCut(ctx, c.Hold, cut.Content, "")
 	}
 	return cut, err
+}
+
+// WakeMember has the driver's sidecar look at a member that is not ready. When a group turns ready, the snapshot controller
+// writes the members' first state over their statuses once more, and the sidecar would not notice for 15 minutes.
+func (c Cutter) WakeMember(ctx context.Context, member *holds.Content) {
+	if member != nil && holds.GroupOf(member) != "" && !contentReady(member) {
+		c.nudge(ctx, member)
+	}
+}
+
+func contentReady(content *holds.Content) bool {
+	return content.Status != nil && ptr.Deref(content.Status.ReadyToUse, false)
 }
 
 // FinishGroup removes the VolumeGroupSnapshot of a cut that is ready, and with it the members' VolumeSnapshots. The held contents stay.

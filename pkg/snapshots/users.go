@@ -9,6 +9,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/pkg/datavolumes"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
@@ -53,7 +54,8 @@ var restoredByVelero = regexp.MustCompile(`^[0-9a-f]{64}$`)
 // Velero's label alone does not show that: tools copy it from restored claims to their snapshots.
 func MadeForBackup(snapshot *holds.Snapshot) bool {
 	for _, owner := range snapshot.OwnerReferences {
-		if strings.HasPrefix(owner.APIVersion, "velero.io/") {
+		memberOfCut := owner.Kind == groups.SnapshotKind.Kind && holds.IsCutName(owner.Name)
+		if memberOfCut || strings.HasPrefix(owner.APIVersion, "velero.io/") {
 			return true
 		}
 	}

@@ -25,6 +25,10 @@ func countHolds(standings []holds.Standing, objects []velerov1.Backup) {
 	var all, orphaned, blocked float64
 	for _, standing := range standings {
 		for _, hold := range standing.Holds() {
+			if standing.Handle.IsGroup {
+				// Its members have the same holds.
+				break
+			}
 			all++
 			if backups[hold.ID] == nil {
 				orphaned++

@@ -32,7 +32,7 @@ func (s *Session) Planned(ctx context.Context, item *unstructured.Unstructured) 
 	}
 	s.plannedClaims.Store(kube.Name(claim), claim)
 	// An order or a volume group may be how one pod's hooks bracket another's claims.
-	if len(s.backup.Spec.OrderedResources) == 0 && claim.Labels[s.backup.Spec.VolumeGroupSnapshotLabelKey] == "" {
+	if len(s.backup.Spec.OrderedResources) == 0 && claim.Labels[s.groupLabel()] == "" {
 		go func() {
 			if !s.betweenHooks(ctx, claim) {
 				s.cutAhead(ctx, claim)

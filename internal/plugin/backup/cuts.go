@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-dev/holdfast/pkg/holds"
 	"github.com/holdfast-dev/holdfast/pkg/records"
 	"github.com/holdfast-dev/holdfast/pkg/snapshots"
+	"github.com/holdfast-dev/holdfast/pkg/traits"
 )
 
 // cut takes a snapshot of a claim and holds it.
@@ -31,14 +32,54 @@ func (s *Session) cut(ctx context.Context, claim *corev1.PersistentVolumeClaim, 
 	if err != nil {
 		return outcome{}, err
 	}
-	traits := s.prepareVolume(ctx, claim, volume, class)
-	slots := s.slotsIn(ctx, claim.Namespace)
-	betweenHooks := s.betweenHooks(ctx, claim)
-	cutter := s.cutterFor(claim, slots, betweenHooks)
-	cutter.UntilReady = traits.TakenWhenReady && betweenHooks
-	done, err := s.admitCut(slots, betweenHooks)
+	wanted := wantedCut{claim: claim, volume: volume, class: class, traits: s.prepareVolume(ctx, claim, volume, class), cluster: cluster}
+	taken, isMember := s.memberOfGroup(ctx, wanted)
+	if !isMember {
+		taken, err = s.cutAlone(ctx, wanted)
+	}
 	if err != nil {
 		return outcome{}, err
+	}
+	result := outcome{record: records.Claim{Cover: records.CoverHoldfast, Storage: &taken.storage, Volume: described}, operation: taken.operation}
+	if !snapshots.HasWorkingSource(claim) {
+		result.record.Source = claim.Spec.DataSourceRef
+	}
+	return result, nil
+}
+
+// wantedCut is a claim to take a snapshot of.
+type wantedCut struct {
+	claim          *corev1.PersistentVolumeClaim
+	volume         *corev1.PersistentVolume
+	class, cluster string
+	traits         traits.Traits
+}
+
+// completeRecord adds to a cut's record what its content may not say. A group member's has no class.
+func (s *Session) completeRecord(ctx context.Context, wanted wantedCut, storage records.Storage) records.Storage {
+	storage.Class = wanted.class
+	if storage.Bytes == 0 {
+		storage.Bytes = wanted.claim.Status.Capacity.Storage().Value()
+	}
+	s.noteTraits(ctx, &storage, wanted.traits, wanted.claim, wanted.volume)
+	return storage
+}
+
+// takenSnapshot is a claim's snapshot, and the operation that waits for it to turn ready, if any.
+type takenSnapshot struct {
+	storage   records.Storage
+	operation string
+}
+
+func (s *Session) cutAlone(ctx context.Context, wanted wantedCut) (takenSnapshot, error) {
+	claim, volume, class := wanted.claim, wanted.volume, wanted.class
+	slots := s.slotsIn(ctx, claim.Namespace)
+	betweenHooks := s.betweenHooks(ctx, claim)
+	cutter := s.cutterFor(claim.Namespace, kube.Name(claim), slots, betweenHooks)
+	cutter.UntilReady = wanted.traits.TakenWhenReady && betweenHooks
+	done, err := s.admitCut(slots, betweenHooks)
+	if err != nil {
+		return takenSnapshot{}, err
 	}
 	defer done()
 	cut, err := cutter.Cut(ctx, claim, volume, class)
@@ -46,27 +87,19 @@ func (s *Session) cut(ctx context.Context, claim *corev1.PersistentVolumeClaim, 
 		err = fmt.Errorf("%w, while its pod waited between backup hooks. Check the driver, or raise %s in Holdfast's ConfigMap", err, config.HookErrorTimeoutKey)
 	}
 	if err != nil {
-		return outcome{}, s.withLimit(ctx, err, volume, class, traits.PerVolume)
+		return takenSnapshot{}, s.withLimit(ctx, err, volume, class, wanted.traits.PerVolume)
 	}
 	s.warnIfUntidy(claim, cut.Untidy)
-	storage := describeCut(cut.Content, cluster)
-	if storage.Bytes == 0 {
-		storage.Bytes = claim.Status.Capacity.Storage().Value()
-	}
-	s.noteTraits(ctx, &storage, traits, claim, volume)
-	result := outcome{record: records.Claim{Cover: records.CoverHoldfast, Storage: &storage, Volume: described}}
-	if !snapshots.HasWorkingSource(claim) {
-		result.record.Source = claim.Spec.DataSourceRef
-	}
+	taken := takenSnapshot{storage: s.completeRecord(ctx, wanted, describeCut(cut.Content, wanted.cluster))}
 	if !snapshots.Ready(cut.Snapshot) && !s.finalizing() {
-		result.operation = upload{claim.Namespace, claim.Name, cut.Snapshot.Name, cut.Content.Name, holds.AnchorName(cutter.Hold.ID, storage)}.String()
+		taken.operation = upload{claim.Namespace, claim.Name, cut.Snapshot.Name, cut.Content.Name, holds.AnchorName(cutter.Hold.ID, taken.storage), ""}.String()
 		// The VolumeSnapshot keeps the claim from being deleted meanwhile, unless the next cut needs its place.
 		if !slots.rationed {
-			return result, nil
+			return taken, nil
 		}
 	}
-	s.warnIfUntidy(claim, s.cutter.Finish(ctx, cut.Snapshot, storage))
-	return result, nil
+	s.warnIfUntidy(claim, s.cutter.Finish(ctx, cut.Snapshot, taken.storage))
+	return taken, nil
 }
 
 func (s *Session) classFor(ctx context.Context, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (string, error) {
@@ -85,24 +118,24 @@ func (s *Session) classFor(ctx context.Context, claim *corev1.PersistentVolumeCl
 	return class, err
 }
 
-func (s *Session) cutterFor(claim *corev1.PersistentVolumeClaim, slots cutSlots, betweenHooks bool) snapshots.Cutter {
+func (s *Session) cutterFor(namespace, subject string, slots cutSlots, betweenHooks bool) snapshots.Cutter {
 	cutter := s.cutter
 	cutter.AwaitQuota = slots.rationed
-	cutter.Waiting = waitLog{log: s.logIn(claim.Namespace), claim: kube.Name(claim)}
+	cutter.Waiting = waitLog{log: s.logIn(namespace), subject: subject}
 	if betweenHooks {
 		cutter.ErrorTimeout = s.Config.HookErrorTimeout
 	}
 	return cutter
 }
 
-// waitLog writes the errors that a claim's snapshot is waiting out to the backup's log.
+// waitLog writes the errors that a snapshot is waiting out to the backup's log.
 type waitLog struct {
-	log   logrus.FieldLogger
-	claim string
+	log     logrus.FieldLogger
+	subject string
 }
 
 func (w waitLog) WaitingOut(message string) {
-	w.log.Infof("%s: waiting for its snapshot, despite an error: %s", w.claim, message)
+	w.log.Infof("%s: waiting for its snapshot, despite an error: %s", w.subject, message)
 }
 
 func (s *Session) warnIfUntidy(claim *corev1.PersistentVolumeClaim, err error) {

@@ -90,25 +90,38 @@ func (d *Deletion) release(ctx context.Context) error {
 
 func (d *Deletion) destroyElsewhere(ctx context.Context, cut records.Storage) error {
 	handle := holds.Handle{Driver: cut.Driver, ID: cut.Handle}
+	members, ledger := []string{cut.Handle}, d.Ledger
+	if cut.Group != nil {
+		// A member goes only with its group.
+		cut, ledger, members = cut.OfGroup(), d.Ledger.Groups(), cut.Group.Members
+		handle = holds.Handle{Driver: cut.Driver, ID: cut.Handle, IsGroup: true}
+	}
 	if d.released[handle] {
 		return nil
 	}
 	if installed, err := snapshots.DriverInstalled(ctx, d.Client, cut.Driver); !installed {
 		return errors.Join(err, fmt.Errorf("snapshot %s stays in storage: this cluster has no driver %s. Release it in the cluster that took the backup", cut.Handle, cut.Driver))
 	}
-	if err := d.failIfBorrowed(ctx, handle); err != nil {
-		return fmt.Errorf("snapshot %s stays in storage: %w", cut.Handle, err)
+	for _, member := range members {
+		if err := d.failIfBorrowed(ctx, holds.Handle{Driver: cut.Driver, ID: member}); err != nil {
+			return fmt.Errorf("snapshot %s stays in storage: %w", cut.Handle, err)
+		}
 	}
 	classes, err := snapshots.ListClasses(ctx, d.Client)
-	if err == nil {
+	if err == nil && !handle.IsGroup {
 		cut.Class = classes.StandIn(cut.Driver, cut.Class)
-		err = d.Ledger.AnchorForDeletion(ctx, d.id, cut)
+	}
+	if err == nil {
+		err = ledger.AnchorForDeletion(ctx, d.id, cut)
 	}
 	if err != nil {
 		return fmt.Errorf("snapshot %s stays in storage: %w", cut.Handle, err)
 	}
 	only := func(other holds.Handle) bool { return other == handle }
-	return d.settle(ctx, only, only)
+	err = d.settle(ctx, only, only)
+	// The group's other claims need not do this again.
+	d.released[handle] = err == nil
+	return err
 }
 
 func (d *Deletion) failIfBorrowed(ctx context.Context, handle holds.Handle) (err error) {

@@ -20,16 +20,20 @@ func (s *Session) holdAll(ctx context.Context, cluster string, taken survey, rea
 		contents[i], err = s.boundContent(ctx, ready[i])
 		return err
 	})
-	holdErrs := s.Ledger.Hold(ctx, s.hold, slices.DeleteFunc(slices.Clone(contents), func(c *holds.Content) bool { return c == nil }))
+	described, holdErrs := s.Ledger.HoldAndDescribe(ctx, s.hold, slices.DeleteFunc(slices.Clone(contents), func(c *holds.Content) bool { return c == nil }), cluster)
 	recorded := map[string][]records.Snapshot{}
 	for i, snapshot := range ready {
 		err := errs[i]
+		var storage records.Storage
 		if contents[i] != nil {
 			err, holdErrs = holdErrs[0], holdErrs[1:]
+			storage, described = described[0], described[1:]
 		}
 		switch {
 		case err == nil:
-			recorded[snapshot.Namespace] = append(recorded[snapshot.Namespace], s.recordOf(ctx, snapshot, contents[i], cluster))
+			record := s.recordOf(ctx, snapshot, contents[i], storage, cluster)
+			record.MemberOf = groupRecord(taken[snapshot.Namespace].groups.OwnerOf(snapshot), storage)
+			recorded[snapshot.Namespace] = append(recorded[snapshot.Namespace], record)
 		case errors.Is(err, errUnbound), errors.Is(err, errBeingDeleted), errors.Is(err, holds.ErrGoing):
 			s.warnOfLeftOut(ctx, taken[snapshot.Namespace], snapshot, err)
 		default:
@@ -52,14 +56,11 @@ func (s *Session) boundContent(ctx context.Context, snapshot *holds.Snapshot) (*
 	return nil, errUnbound
 }
 
-func (s *Session) recordOf(ctx context.Context, snapshot *holds.Snapshot, content *holds.Content, cluster string) records.Snapshot {
-	storage, log := holds.Describe(content, cluster), s.logIn(snapshot.Namespace)
+func (s *Session) recordOf(ctx context.Context, snapshot *holds.Snapshot, content *holds.Content, storage records.Storage, cluster string) records.Snapshot {
+	log := s.logIn(snapshot.Namespace)
 	log.Infof("VolumeSnapshot %s is snapshot %s, which this backup holds", kube.Name(snapshot), storage.Handle)
 	if storage.Cluster != cluster {
 		log.Warnf("VolumeSnapshot %s was restored from another cluster, which can still delete its storage. To own the data, make a claim from it and snapshot that", kube.Name(snapshot))
-	}
-	if group := snapshot.Status.VolumeGroupSnapshotName; group != nil {
-		log.Warnf("VolumeSnapshot %s belongs to VolumeGroupSnapshot %s, which Holdfast neither holds nor restores. Give that group's content policy Retain", kube.Name(snapshot), *group)
 	}
 	s.holdSourceOf(ctx, snapshot.Namespace, "VolumeSnapshot "+kube.Name(snapshot), content, &storage, cluster)
 	return records.Snapshot{Name: snapshot.Name, Labels: snapshot.Labels, Annotations: snapshot.Annotations, Source: snapshot.Spec.Source, Storage: storage}

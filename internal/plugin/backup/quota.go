@@ -14,6 +14,9 @@ type cutSlots struct {
 	taken chan struct{}
 	// rationed says that a quota has room for some VolumeSnapshots, but counts them.
 	rationed bool
+	// room is what the quotas had free before the first cut, if limited.
+	room    int
+	limited bool
 }
 
 func (s *Session) slotsIn(ctx context.Context, namespace string) cutSlots {
@@ -22,7 +25,7 @@ func (s *Session) slotsIn(ctx context.Context, namespace string) cutSlots {
 		if !limited {
 			room = s.Config.Concurrency
 		}
-		return cutSlots{make(chan struct{}, min(max(room, 1), s.Config.Concurrency)), limited && room > 0}, err
+		return cutSlots{make(chan struct{}, min(max(room, 1), s.Config.Concurrency)), limited && room > 0, room, limited}, err
 	})
 	// If the quotas cannot be read, one may be counting, so a cut that it refuses is tried again.
 	slots.rationed = slots.rationed || err != nil

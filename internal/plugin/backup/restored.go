@@ -29,13 +29,14 @@ func (s *Session) holdWorkingPair(ctx context.Context, claim *corev1.PersistentV
 	if err != nil {
 		return records.Claim{}, fmt.Errorf("it was restored but is not bound, and the snapshot that it waits for is gone or not ready (%w). See to its restore", err)
 	}
-	if err := s.Ledger.Hold(ctx, s.hold, []*holds.Content{content})[0]; err != nil {
-		return records.Claim{}, fmt.Errorf("holding the snapshot that it waits for: %w", err)
+	described, errs := s.Ledger.HoldAndDescribe(ctx, s.hold, []*holds.Content{content}, cluster)
+	if errs[0] != nil {
+		return records.Claim{}, fmt.Errorf("holding the snapshot that it waits for: %w", errs[0])
 	}
 	if err := s.noteBorrowed(ctx, holds.HandleOf(content)); err != nil {
 		return records.Claim{}, err
 	}
-	storage := holds.Describe(content, cluster)
+	storage := described[0]
 	if storage.Cluster != cluster {
 		s.logIn(claim.Namespace).Warnf("%s waits for a snapshot of another cluster's, which can still delete it. Start a pod on the claim, and back up again", kube.Name(claim))
 	}

@@ -50,6 +50,7 @@ type Session struct {
 	carriers    kube.Memo[string, bool]
 	outcomes    kube.Memo[types.UID, outcome]
 	slots       kube.Memo[string, cutSlots]
+	groups      kube.Memo[client.ObjectKey, takenGroup]
 	heldVolumes kube.Memo[string, bool]
 	machines    machines
 	// cutting bounds the cuts under way in all namespaces.

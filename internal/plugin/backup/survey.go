@@ -30,6 +30,7 @@ type surveyed struct {
 	// leftOut are the claims in use that Velero skips, because they are being deleted.
 	leftOut   []records.ExpectedClaim
 	snapshots *userSnapshots
+	groups    snapshots.UserGroups
 }
 
 // Start takes the survey, unless an earlier item did. If that fails, the next item
@@ -56,6 +57,7 @@ func (s *Session) takeSurvey(ctx context.Context) (survey, error) {
 			taken[namespace.Name] = &surveyed{namespace: &namespace}
 		}
 	}
+	s.noteUserGroups(ctx, settings.filter, taken, listed)
 	s.holdUserSnapshots(ctx, settings, taken, listed.snapshots)
 	for _, claim := range listed.claims {
 		if found := taken[claim.Namespace]; found != nil {
@@ -92,6 +94,7 @@ func (s *Session) listScopes() []string {
 type listedContents struct {
 	claims    []corev1.PersistentVolumeClaim
 	snapshots []*holds.Snapshot
+	groups    snapshots.UserGroups
 }
 
 func (s *Session) listContents(ctx context.Context, filter *filters.Filter) (listedContents, error) {
@@ -102,7 +105,12 @@ func (s *Session) listContents(ctx context.Context, filter *filters.Filter) (lis
 			if err != nil {
 				return listed, err
 			}
-			listed.snapshots = append(listed.snapshots, found...)
+			// Read second, so that every member that was listed has its group here.
+			groups, err := snapshots.ListUserGroups(ctx, s.Client, scope)
+			if err != nil {
+				return listed, err
+			}
+			listed.snapshots, listed.groups = append(listed.snapshots, found...), append(listed.groups, groups...)
 		}
 		if filter.Claims {
 			found, err := kube.ListAll(ctx, s.Client, func(list *corev1.PersistentVolumeClaimList) []corev1.PersistentVolumeClaim { return list.Items }, client.InNamespace(scope))

@@ -16,20 +16,24 @@ import (
 )
 
 // upload names the objects of a cut that is not ready yet. The anchor exists only if the content lost the hold.
-type upload struct{ namespace, claim, snapshot, content, anchor string }
+// group is the VolumeGroupSnapshot of a cut that is a member of one.
+type upload struct{ namespace, claim, snapshot, content, anchor, group string }
 
 // String is the id of Velero's operation. Velero may ask from another process, so the id has all that is needed.
 func (u upload) String() string {
-	return strings.Join([]string{u.namespace, u.claim, u.snapshot, u.content, u.anchor}, "/")
+	return strings.TrimSuffix(strings.Join([]string{u.namespace, u.claim, u.snapshot, u.content, u.anchor, u.group}, "/"), "/")
 }
 
 // Progress says whether storage has made a cut ready.
 func (s *Session) Progress(ctx context.Context, operation string) (velero.OperationProgress, error) {
 	parts := strings.Split(operation, "/")
-	if len(parts) != 5 {
+	if len(parts) == 5 {
+		parts = append(parts, "")
+	}
+	if len(parts) != 6 {
 		return velero.OperationProgress{}, fmt.Errorf("%q is no operation of Holdfast's", operation)
 	}
-	u := upload{parts[0], parts[1], parts[2], parts[3], parts[4]}
+	u := upload{parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]}
 	waitingFor, err := s.checkUpload(ctx, u)
 	if err != nil {
 		return velero.OperationProgress{Completed: true, Err: fmt.Sprintf("%s/%s has no usable snapshot in this backup: %v", u.namespace, u.claim, err)}, nil
@@ -50,11 +54,15 @@ func (s *Session) checkUpload(ctx context.Context, u upload) (waitingFor string,
 		return "", errors.New("its VolumeSnapshotContent was deleted before it was ready. Back up again")
 	}
 	if content.Status == nil || !ptr.Deref(content.Status.ReadyToUse, false) {
+		s.cutter.WakeMember(ctx, content)
 		return judgeUnready(content, s.backup.Spec.ItemOperationTimeout.Duration, time.Now())
 	}
 	// The sidecar of a driver without ListSnapshots calls any anchor ready, and gives it no size.
 	if content.Name == u.anchor && ptr.Deref(content.Status.RestoreSize, 0) == 0 {
 		return "", errors.New("its VolumeSnapshotContent was deleted before it was ready, and the driver cannot say whether it is now. Back up again")
+	}
+	if u.group != "" {
+		return s.finishGroupUpload(ctx, u), nil
 	}
 	snapshot, err := kube.Find[holds.Snapshot](ctx, s.Client, u.namespace, u.snapshot)
 	if snapshot != nil && holds.BelongTogether(content, snapshot) {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/velero/filters"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
@@ -51,8 +52,7 @@ func (s *Session) holdUserSnapshots(ctx context.Context, settings *settings, tak
 	var having []*surveyed
 	for _, snapshot := range listed {
 		found := taken[snapshot.Namespace]
-		included := settings.filter.IncludesSnapshot(snapshot.Namespace, snapshot.Name, snapshot.Labels) && !filters.LabelledOut(snapshot)
-		if found == nil || !included || s.handsOff(ctx, kube.SnapshotKind, snapshot) != "" {
+		if found == nil || !s.wantsSnapshot(ctx, settings.filter, snapshot, found.groups.OwnerOf(snapshot)) {
 			continue
 		}
 		if found.snapshots == nil {
@@ -125,12 +125,15 @@ func (s *Session) holdOnceReady(ctx, waiting context.Context, cluster string, fo
 
 var errBeingDeleted = errors.New("it is being deleted")
 
+const wakeMemberEvery = 5 * time.Second
+
 // awaitReady returns a snapshot once it is ready, or else why it will not be before waiting ends.
 func (s *Session) awaitReady(ctx, waiting context.Context, listed *holds.Snapshot) (*holds.Snapshot, error) {
 	gone := func(now *holds.Snapshot) bool {
 		return now == nil || now.UID != listed.UID || now.DeletionTimestamp != nil
 	}
 	var logged string
+	var woken time.Time
 	current, err := kube.Await(waiting, s.Client, listed.Namespace, listed.Name, func(now *holds.Snapshot) bool {
 		if gone(now) || snapshots.Ready(now) || snapshots.Failed(now, time.Now()) {
 			return true
@@ -138,6 +141,11 @@ func (s *Session) awaitReady(ctx, waiting context.Context, listed *holds.Snapsho
 		if complaint := snapshots.Complaint(now); complaint != logged && complaint != "" {
 			logged = complaint
 			s.logIn(now.Namespace).Infof("VolumeSnapshot %s: waiting for it to turn ready, despite an error: %s", kube.Name(now), complaint)
+		}
+		if groups.OwnerOf(now) != nil && time.Since(woken) > wakeMemberEvery {
+			woken = time.Now()
+			content, _ := snapshots.ContentOf(waiting, s.Client, now) // The next try makes up for one that fails.
+			s.cutter.WakeMember(waiting, content)
 		}
 		return false
 	})
@@ -160,7 +168,7 @@ func (s *Session) awaitReady(ctx, waiting context.Context, listed *holds.Snapsho
 
 // warnOfLeftOut counts a snapshot as missing, unless its owner deleted it: then the backup is as they want it.
 func (s *Session) warnOfLeftOut(ctx context.Context, found *surveyed, snapshot *holds.Snapshot, cause error) {
-	beingDeleted := errors.Is(cause, errBeingDeleted) || errors.Is(cause, holds.ErrGoing)
+	beingDeleted := errors.Is(cause, errBeingDeleted) || errors.Is(cause, holds.ErrGoing) && !errors.Is(cause, holds.ErrGroupNotHeld)
 	if beingDeleted && !s.isDeleted(ctx, found.namespace) {
 		s.logIn(snapshot.Namespace).Warnf("VolumeSnapshot %s was left out of this backup: %v", kube.Name(snapshot), cause)
 		return

@@ -11,8 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/destroy"
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/plugin/scope"
+	"github.com/holdfast-dev/holdfast/internal/velero/filters"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
 	"github.com/holdfast-dev/holdfast/pkg/records"
 )
@@ -22,6 +24,7 @@ var contentKind = schema.GroupKind{Group: kube.SnapshotKind.Group, Kind: "Volume
 // Velero 1.16 and older put every VolumeSnapshot into a backup, and any Velero restores them from there. Without EnableCSI
 // that takes a new snapshot under the old name. With it, it makes a second pair, whose Retain content keeps the storage for ever.
 // So the archived copy only brings the carrier in, whose record gives the snapshot its pair, and is then left out.
+// Every Velero archives VolumeGroupSnapshots, which go the same way.
 
 // prepareArchivedSnapshot runs before Velero restores the carrier, and followUpSnapshot after.
 func (s *Session) prepareArchivedSnapshot(ctx context.Context, r *restoring, settings *settings) error {
@@ -46,25 +49,38 @@ func (s *Session) followUpSnapshot(ctx context.Context, r *restoring, settings *
 		return err
 	}
 	r.Skip = true
-	live, err := kube.Find[holds.Snapshot](ctx, s.Client, r.op.Namespace, r.archived.GetName())
+	reader, failure := client.Reader(s.Client), snapshotFailure
+	if r.kind == groups.SnapshotKind {
+		reader, failure = groups.NewView(s.Client), groupFailure
+	}
+	live, err := kube.Find[holds.Snapshot](ctx, reader, r.op.Namespace, r.archived.GetName())
 	if err != nil {
 		return err
 	}
 	if cause := facts.whyMissing(live != nil, carrierKeptOut); cause != "" {
-		s.addFailure(r, snapshotFailure(r.op.Namespace, r.archived.GetName(), cause))
+		s.addFailure(r, failure(r.op.Namespace, r.archived.GetName(), cause))
 	}
 	return nil
 }
 
 func (s *Session) gatherArchivedSnapshot(ctx context.Context, r *restoring, settings *settings) (archivedSnapshotFacts, error) {
-	archived, err := kube.Typed[holds.Snapshot](r.archived)
+	archived, err := asSingle[holds.Snapshot](r.archived)
 	if err != nil {
 		return archivedSnapshotFacts{}, err
 	}
 	facts := describeArchivedSnapshot(archived, settings.backup.Name)
-	_, facts.wouldBeCutAnew, _ = unstructured.NestedString(r.item.Object, "spec", "source", "persistentVolumeClaimName")
+	planned, err := asSingle[holds.Snapshot](r.item)
+	if err != nil {
+		return archivedSnapshotFacts{}, err
+	}
+	facts.wouldBeCutAnew = planned.Spec.Source.PersistentVolumeClaimName != nil
 	facts.pluginRan = records.PluginRanIn(settings.backup)
 	facts.wanted = s.restoresVolumes() && settings.filter.IncludesSnapshot(archived.Namespace, archived.Name, archived.Labels)
+	if r.kind == groups.SnapshotKind && facts.wanted {
+		// Velero archives a VolumeGroupSnapshot even if the backup was told to leave its members out.
+		ofBackup, err := filters.ForBackup(ctx, s.Client, s.Discovery, settings.backup)
+		facts.wanted = err != nil || ofBackup.Snapshots
+	}
 	if facts.maker == madeByUser {
 		facts.handsOff = settings.scope.Exempts(ctx, r.kind, archived, r.op.Namespace) ||
 			scope.New(s.Host, "Backup", settings.backup).Exempts(ctx, r.kind, archived, r.op.Namespace)
@@ -102,8 +118,8 @@ func (s *Session) dropVelerosContent(ctx context.Context, r *restoring) error {
 
 // restoreArchivedContent leaves out a content that could only do harm.
 func (s *Session) restoreArchivedContent(ctx context.Context, r *restoring, settings *settings) error {
-	archived, archivedErr := kube.Typed[holds.Content](r.archived)
-	planned, plannedErr := kube.Typed[holds.Content](r.item)
+	archived, archivedErr := asSingle[holds.Content](r.archived)
+	planned, plannedErr := asSingle[holds.Content](r.item)
 	if err := errors.Join(archivedErr, plannedErr); err != nil {
 		return err
 	}
@@ -111,7 +127,7 @@ func (s *Session) restoreArchivedContent(ctx context.Context, r *restoring, sett
 	if reason == "" || settings.scope.Exempts(ctx, r.kind, archived, "") {
 		return s.fix(ctx, r, settings)
 	}
-	s.Log.Infof("VolumeSnapshotContent %s is not restored: %s", archived.Name, reason)
+	s.Log.Infof("%s %s is not restored: %s", r.kind.Kind, archived.Name, reason)
 	r.Skip = true
 	return nil
 }

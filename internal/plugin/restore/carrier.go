@@ -45,8 +45,10 @@ func (s *Session) restoreRecordedSnapshots(ctx context.Context, r *restoring) er
 		return err
 	}
 	var pairs []holds.Pair
+	groups := restoredGroups{}
 	for _, record := range recorded {
-		if pair, wanted := s.planSnapshot(ctx, r, settings, record); wanted {
+		pair, wanted := s.planSnapshot(ctx, r, settings, record)
+		if wanted && s.joinGroup(ctx, r, backup, groups, record, &pair) {
 			pairs = append(pairs, pair)
 		}
 	}
@@ -73,7 +75,7 @@ func snapshotFailure(namespace, name, cause string) string {
 // planSnapshot applies the filters and the overrides to one record.
 func (s *Session) planSnapshot(ctx context.Context, r *restoring, settings *settings, record records.Snapshot) (holds.Pair, bool) {
 	origin, title := r.archived.GetNamespace(), "VolumeSnapshot "+r.op.Namespace+"/"+record.Name
-	if !settings.filter.IncludesSnapshot(origin, record.Name, record.Labels) {
+	if !s.wantsRecord(ctx, r, settings, record) {
 		return holds.Pair{}, false
 	}
 	pair := holds.Pair{Snapshot: metav1.ObjectMeta{Namespace: origin, Name: record.Name, Labels: record.Labels, Annotations: record.Annotations}, Storage: record.Storage}

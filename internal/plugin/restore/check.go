@@ -30,8 +30,9 @@ func (s *Session) check(ctx context.Context, op operation) ([]finding, error) {
 		ofMachine, snapshotsErr = s.finishMachineSnapshot(ctx, op, ofSnapshots)
 		ofSnapshots = append(ofSnapshots, ofMachine...)
 	}
+	ofGroups, groupsErr := s.checkGroups(ctx, op)
 	ofExpected, expectedErr := s.checkExpected(ctx, op)
-	return append(ofSnapshots, ofExpected...), errors.Join(snapshotsErr, expectedErr)
+	return slices.Concat(ofGroups, ofSnapshots, ofExpected), errors.Join(snapshotsErr, groupsErr, expectedErr)
 }
 
 func (s *Session) checkSnapshots(ctx context.Context, inspector snapshots.Inspector, op operation) ([]finding, error) {

@@ -6,6 +6,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/velero/installed"
 	"github.com/holdfast-dev/holdfast/pkg/records"
@@ -34,7 +35,7 @@ func (s *Session) FollowUp(ctx context.Context, item, archived *unstructured.Uns
 	carrierKeptOut := ignored && !settings.filter.ConfigMaps && settings.filter.Snapshots && s.restoresVolumes()
 	subject := "The VolumeSnapshots of namespace " + r.op.Namespace + " were not restored"
 	switch {
-	case r.kind == kube.SnapshotKind:
+	case r.kind == kube.SnapshotKind, r.kind == groups.SnapshotKind:
 		err = s.followUpSnapshot(ctx, r, settings, carrierKeptOut)
 	case carrierKeptOut && !s.reportedProblems[subject]:
 		s.addFailure(r, subject+": "+carrierKeptOutCause)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/pkg/datavolumes"
 	"github.com/holdfast-dev/holdfast/pkg/keys"
@@ -54,9 +55,9 @@ func (s *Session) Item(ctx context.Context, item, archived *unstructured.Unstruc
 		r.Skip = !s.setNativeDiskAside(r)
 	case r.kind == kube.ConfigMapKind && item.GetName() == records.CarrierName:
 		s.restoreSnapshots(ctx, r)
-	case settingsErr == nil && r.kind == kube.SnapshotKind:
+	case settingsErr == nil && (r.kind == kube.SnapshotKind || r.kind == groups.SnapshotKind):
 		err = s.prepareArchivedSnapshot(ctx, r, settings)
-	case settingsErr == nil && r.kind == contentKind:
+	case settingsErr == nil && (r.kind == contentKind || r.kind == groups.ContentKind):
 		err = s.restoreArchivedContent(ctx, r, settings)
 	case settingsErr == nil:
 		err = s.fix(ctx, r, settings)
@@ -65,7 +66,7 @@ func (s *Session) Item(ctx context.Context, item, archived *unstructured.Unstruc
 		s.leaveOutEphemeralClaim(ctx, r)
 	case r.kind == kube.ClaimKind:
 		err = s.restoreClaim(ctx, r)
-	case r.kind == kube.VolumeKind, r.kind == contentKind:
+	case r.kind == kube.VolumeKind, r.kind == contentKind, isGroupKind(r.kind):
 		err = settingsErr
 	default:
 		err = s.fixForKubeVirt(ctx, r)

@@ -30,6 +30,7 @@ type operation struct {
 	Source    string   `json:"source,omitempty"`
 	Volume    string   `json:"volume,omitempty"`
 	Snapshots []string `json:"snapshots,omitempty"`
+	Groups    []string `json:"groups,omitempty"`
 	Failures  []string `json:"failures,omitempty"`
 	// Expected has claims that may have dropped out of the backup. Each must exist once all items are restored.
 	Expected []string `json:"expected,omitempty"`
@@ -47,7 +48,7 @@ func newOperation(namespace string) operation {
 
 // id returns "" if there is nothing to wait for or to report.
 func (op operation) id() string {
-	if op.Claim == "" && op.RollCall == "" && op.MachineSnapshot == nil && len(op.Expected)+len(op.Snapshots)+len(op.Failures)+len(op.Links) == 0 {
+	if op.Claim == "" && op.RollCall == "" && op.MachineSnapshot == nil && len(op.Expected)+len(op.Snapshots)+len(op.Groups)+len(op.Failures)+len(op.Links) == 0 {
 		return ""
 	}
 	op.Failures = abridge(op.Failures)

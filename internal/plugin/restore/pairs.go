@@ -17,10 +17,6 @@ import (
 
 // makePair makes a new VolumeSnapshotContent and its VolumeSnapshot, a pair, for a snapshot that the backup recorded in the namespace origin.
 func (s *Session) makePair(ctx context.Context, backup records.Identity, origin string, pair holds.Pair) error {
-	settings, err := s.settings()
-	if err != nil {
-		return err
-	}
 	classes, err := s.snapshotClasses()
 	if kube.NotServed(err) {
 		return errors.New("this cluster has no VolumeSnapshot CRDs. Install the snapshot controller, and restore again")
@@ -33,12 +29,22 @@ func (s *Session) makePair(ctx context.Context, backup records.Identity, origin 
 		s.Log.Infof("%s: VolumeSnapshotClass %s is missing, so it gets class %q", subject(pair), storage.Class, class)
 		storage.Class = class
 	}
+	return s.bindPair(ctx, s.Ledger, backup, origin, pair)
+}
+
+// bindPair is makePair once the class is settled, for a single snapshot or for a group.
+func (s *Session) bindPair(ctx context.Context, ledger *holds.Ledger, backup records.Identity, origin string, pair holds.Pair) error {
+	settings, err := s.settings()
+	if err != nil {
+		return err
+	}
+	storage := &pair.Storage
 	pair.Attempt, pair.Foreign = string(s.restore.UID), storage.Cluster != settings.cluster
 	if !pair.NeedsNoHold() {
 		// The hold comes first: a pair on a cut that nothing holds would take the backup's data with it.
 		pair.HoldID = backup.ID
 		hold := holds.Hold{ID: backup.ID, Backup: kube.Name(settings.backup)}
-		pair.Holder, err = s.Ledger.Secure(ctx, hold, *storage, s.backupWanted)
+		pair.Holder, err = ledger.Secure(ctx, hold, *storage, s.backupWanted)
 		if err != nil {
 			return withWayOut(err)
 		}
@@ -46,7 +52,7 @@ func (s *Session) makePair(ctx context.Context, backup records.Identity, origin 
 	if secret := storage.DeletionSecret; secret != nil && secret.Namespace == origin {
 		storage.DeletionSecret = &corev1.SecretReference{Namespace: s.target(origin), Name: secret.Name}
 	}
-	return withWayOut(s.Ledger.Bind(ctx, pair))
+	return withWayOut(ledger.Bind(ctx, pair))
 }
 
 // headStart is how long a claim waits for its VolumeSnapshot. The provisioner backs off from one that is not ready.
