@@ -11,8 +11,8 @@ spec:
     spec:
       # A second try that passes would hide the first.
       backoffLimit: 0
-      # Ends a pod that never starts, which would hold up every later drill.
-      activeDeadlineSeconds: 2700
+      # Ends a run before the next is due. A pod that never starts would hold up every later drill.
+      activeDeadlineSeconds: 82800
       template:
         metadata:
           labels:
@@ -29,8 +29,9 @@ spec:
             - name: drill
               image: registry.example.com/holdfast:v1
               command: [/holdfast, drill]
-              # Add --from-schedule=NAME to try a schedule's newest backup rather than a fresh one.
-              args: [my-namespace, --output=json, --timeout=30m]
+              # Each namespace with data needs a backup from the last 26 hours, or from within its own holdfast.dev/max-age.
+              # The timeout is for each namespace.
+              args: [--all-namespaces, --from-latest, --max-age=26h, --output=json, --timeout=30m]
               env:
                 - name: VELERO_NAMESPACE
                   valueFrom:

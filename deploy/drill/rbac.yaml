@@ -86,7 +86,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, serviceaccounts]
     verbs: [list]
-  # For --verify-image.
+  # For --verify-pod, whose scratch namespace is cut off from the network.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [create]
+  # For --verify-image and --verify-pod.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]

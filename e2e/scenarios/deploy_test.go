@@ -48,9 +48,9 @@ func TestTheManifestsApplyUnderTheRestrictedProfile(t *testing.T) {
 		on(t).Follow("A nightly drill", usersImage)
 		pod := story.Get[batchv1.CronJob](on(t), "velero", "holdfast-drill").Spec.JobTemplate.Spec.Template.Spec
 		require.Equal(t, usersImage, pod.Containers[0].Image)
-		require.Equal(t, "shop", pod.Containers[0].Args[0])
+		require.Subset(t, pod.Containers[0].Args, []string{"--all-namespaces", "--from-latest"})
 		requirePodAdmitted(on(t), "velero", pod)
-		requireCanI(on(t), "velero:holdfast-drill", "yes", "create restores.velero.io -n velero")
+		requireCanI(on(t), "velero:holdfast-drill", "yes", "create restores.velero.io -n velero", "create networkpolicies -n holdfast-drill-any")
 		requireCanI(on(t), "velero:holdfast-drill", "no", "list secrets -n shop", "delete persistentvolumeclaims -n shop", "delete backups.velero.io -n velero")
 	})
 	t.Run("the sidecar as a component", func(t *testing.T) {

@@ -28,7 +28,8 @@ type drillReport struct {
 	Result, Backup                  string
 	RecoverySeconds, DataAgeSeconds float64
 	Claims, Snapshots               int
-	BytesRead                       bool
+	BytesRead, MechanismOnly        bool
+	NewestBackup                    *struct{ Name string }
 	LeftOut                         map[string]int
 	Notes                           []string
 	Steps                           []struct {
@@ -140,6 +141,7 @@ func TestADrillPassesAndChangesNothing(t *testing.T) {
 	state := func() string {
 		return site.Must("kubectl", "-n", site.Name, "get", "pvc,volumesnapshots,pods,services,configmaps", "-o", "jsonpath={range .items[*]}{.metadata.uid} {.metadata.annotations} {.spec}{end}")
 	}
+	nightly := site.Backup()
 	before, stored := state(), site.Stored()
 
 	report := site.drill(0)
@@ -148,6 +150,10 @@ func TestADrillPassesAndChangesNothing(t *testing.T) {
 	require.Subset(t, report.LeftOut, map[string]int{"pods": 1, "services": 1, "persistentvolumeclaims": 1})
 	require.Positive(t, report.RecoverySeconds)
 	require.False(t, report.BytesRead)
+	require.True(t, report.MechanismOnly)
+	require.Equal(t, nightly.Name, report.NewestBackup.Name)
+	require.Contains(t, report.Notes[0], "proves the mechanism only")
+	require.True(t, keptResults(site.Velero, site.Name)[0].MechanismOnly)
 	site.requireNothingLeft(stored)
 	require.Equal(t, before, state())
 	requireHistory(site.Space)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/holdfast-dev/holdfast/e2e/lab"
 	"github.com/holdfast-dev/holdfast/e2e/story"
@@ -54,6 +55,17 @@ func TestADrillWorksWithTheRightsOfTheRelease(t *testing.T) {
 
 	require.Equal(t, "passed", site.drill(0, account).Result)
 	site.requireNothingLeft(stored)
+
+	// The newer parts work too, or name the right that they lack.
+	pod := site.Pod("database", "orders")
+	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: pod.Spec.Volumes[0].Name, MountPath: "/data"}}
+	site.Create(pod)
+	backup := site.Backup()
+	stored = site.Stored()
+	isolated := site.drill(2, account, "--from-latest", "--verify-pod=database", "--verify-command=true")
+	require.Equal(t, backup.Name, isolated.Backup)
+	require.Contains(t, isolated.problems(), "--verify-pod needs the right to create networkpolicies")
+	require.Len(t, keptResults(site.Velero, site.Name), 2)
 
 	// The clean-up has to read Holdfast's ConfigMap before it takes this off its copy.
 	site.Patch(retained.Object(), `{"metadata":{"finalizers":["kubernetes.io/pvc-protection","example.com/never"]}}`)

@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,8 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
@@ -27,20 +28,42 @@ var harmlessResources = []string{"persistentvolumeclaims", "configmaps", "secret
 
 // checkSetUp finds the backup, or else the namespace to take one of, before anything is made.
 func (d *drill) checkSetUp(ctx context.Context) (err error) {
-	switch {
-	case d.FromBackup != "":
-		d.backup, err = archive.FindRestorable(ctx, d.client, d.VeleroNamespace, d.FromBackup)
-	case d.FromSchedule != "":
-		d.backup, err = d.newestOfSchedule(ctx)
-	default:
-		err = d.client.Get(ctx, client.ObjectKey{Name: d.Namespace}, &corev1.Namespace{})
+	if d.namespace, err = kube.Find[corev1.Namespace](ctx, d.client, "", d.Namespace); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := d.findSources(ctx); err != nil {
+		return err
+	}
+	if d.claimsAtStart, err = listClaimsWithData(ctx, d.client, d.Namespace); err != nil {
 		return err
 	}
 	d.velero, err = installed.Ask(ctx, d.client, d.VeleroNamespace)
-	if err == nil && !d.velero.HasPlugin {
+	if err != nil {
+		return err
+	}
+	if !d.velero.HasPlugin {
 		d.note("Velero does not have the Holdfast plugin.")
+	}
+	if d.report.MechanismOnly {
+		d.noteRealBackup(ctx)
+	}
+	return nil
+}
+
+func (d *drill) findSources(ctx context.Context) (err error) {
+	var named *velerov1.Backup
+	switch {
+	case d.FromBackup != "":
+		named, err = archive.FindRestorable(ctx, d.client, d.VeleroNamespace, d.FromBackup)
+	case d.FromSchedule != "":
+		named, err = d.newestOfSchedule(ctx)
+	case d.FromLatest:
+		return d.chooseLatest(ctx)
+	case d.namespace == nil:
+		return apierrors.NewNotFound(corev1.Resource("namespaces"), d.Namespace)
+	}
+	if named != nil {
+		d.sources = []source{{backup: named}}
 	}
 	return err
 }
@@ -58,6 +81,7 @@ func (d *drill) newestOfSchedule(ctx context.Context) (*velerov1.Backup, error) 
 	}
 	schedule, err := kube.Find[velerov1.Schedule](ctx, d.client, d.VeleroNamespace, d.FromSchedule)
 	if schedule != nil {
+		d.because(NoBackup)
 		return nil, losses{"schedule " + d.FromSchedule + " has no Completed backup"}
 	}
 	return nil, errors.Join(err, fmt.Errorf("namespace %s has no Schedule %q, and no backup of one", d.VeleroNamespace, d.FromSchedule))
@@ -81,7 +105,7 @@ func (d *drill) backUp(ctx context.Context) (err error) {
 	case !archive.Restorable(backup):
 		return losses{fmt.Sprintf("the backup ended %s: %s%s", backup.Status.Phase, backup.Status.FailureReason, strings.Join(backup.Status.ValidationErrors, "; "))}
 	}
-	d.backup = backup
+	d.sources = []source{{backup: backup}}
 	return nil
 }
 
@@ -91,25 +115,51 @@ func (f footprint) awaitBackup(ctx context.Context) (*velerov1.Backup, error) {
 	})
 }
 
-// readBackup sorts the backup's claims into those that the drill can prove, and those that it cannot.
-func (d *drill) readBackup(ctx context.Context) error {
-	d.report.Backup = d.backup.Name
+// download returns the namespace's part of the backup.
+func (d *drill) download(ctx context.Context) (*archive.Contents, error) {
 	if warning := archive.EmptyWarning(d.backup); warning != "" {
-		return losses{warning}
+		return nil, losses{warning}
 	}
 	all, err := archive.Fetch(ctx, d.client, d.backup, d.Download)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if all.OnlyLeftovers(d.backup, d.Namespace) {
-		return losses{all.WhyOnlyLeftovers(d.backup, d.Namespace)}
+	if len(all.Counts[d.Namespace]) == 0 && !all.OnlyLeftovers(d.backup, d.Namespace) {
+		return nil, losses{fmt.Sprintf("backup %s has nothing of namespace %s", d.backup.Name, d.Namespace)}
 	}
-	if len(all.Counts[d.Namespace]) == 0 {
-		return losses{fmt.Sprintf("backup %s has nothing of namespace %s", d.backup.Name, d.Namespace)}
+	return all.In(d.Namespace), nil
+}
+
+// readBackup sorts the backup's claims into those that the drill can prove, and those that it cannot.
+func (d *drill) readBackup(ctx context.Context, from *source) (err error) {
+	isFirst := d.report.Backup == ""
+	if isFirst {
+		d.report.Backup, d.report.BackupTaken = d.backup.Name, d.backup.Status.StartTimestamp.UTC()
+	} else {
+		d.report.OtherBackups = append(d.report.OtherBackups, d.backup.Name)
 	}
-	contents := all.In(d.Namespace)
+	if from.contents == nil {
+		if from.contents, err = d.download(ctx); err != nil {
+			return err
+		}
+	}
+	contents := from.contents
+	if contents.OnlyLeftovers(d.backup, d.Namespace) {
+		return losses{contents.WhyOnlyLeftovers(d.backup, d.Namespace)}
+	}
 	var lost losses
+	if isFirst {
+		d.judgeAge(&lost)
+		if err := d.findMissing(ctx, &lost); err != nil {
+			return err
+		}
+		lost = append(lost, d.unrecoverable...)
+	}
 	for _, claim := range contents.Claims {
+		if slices.Contains(from.elsewhere, claim.Name) {
+			d.unrestored = append(d.unrestored, claim.Name)
+			continue
+		}
 		restore, problem := provable(claim)
 		if problem != "" {
 			lost.add("claim %s: %s", kube.Name(claim), problem)
@@ -135,16 +185,26 @@ func (d *drill) readBackup(ctx context.Context) error {
 	if err := d.findCaveats(ctx, contents, &lost); err != nil {
 		return err
 	}
-	d.contents, d.report.Claims, d.report.Snapshots = contents, len(d.claims), len(d.snapshots)
-	for name, count := range contents.Counts[d.Namespace] {
+	if err := d.planChecks(ctx, contents); err != nil {
+		return cmp.Or(lost.orNil(), err)
+	}
+	d.contents = contents
+	d.count(from)
+	return lost.orNil()
+}
+
+// count adds a source to the report's figures. Each claim comes from one source, while the other objects may be in several.
+func (d *drill) count(from *source) {
+	d.report.Claims += len(d.claims)
+	d.report.Snapshots = max(d.report.Snapshots, len(d.snapshots))
+	for name, count := range from.contents.Counts[d.Namespace] {
 		if !slices.Contains(harmlessResources, name) && !strings.HasPrefix(name, "events") {
-			d.report.LeftOut[name] = count
+			d.report.LeftOut[name] = max(d.report.LeftOut[name], count)
 		}
 	}
-	if len(d.unrestored) > 0 {
-		d.report.LeftOut["persistentvolumeclaims"] = len(d.unrestored)
+	if count := len(d.unrestored) - len(from.elsewhere); count > 0 {
+		d.report.LeftOut["persistentvolumeclaims"] = max(d.report.LeftOut["persistentvolumeclaims"], count)
 	}
-	return lost.orNil()
 }
 
 // findUnrecorded names the snapshots that a backup without the plugin has dropped without a word.

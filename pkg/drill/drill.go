@@ -6,14 +6,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/discovery"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/recovery/points"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
 	"github.com/holdfast-dev/holdfast/internal/velero/installed"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
@@ -30,11 +34,24 @@ const (
 type Options struct {
 	Namespace       string
 	VeleroNamespace string
-	// FromBackup or FromSchedule names what to restore. Without them the drill takes a backup, and deletes it afterwards.
+	// FromBackup or FromSchedule names what to restore, and FromLatest asks for what a recovery would use.
+	// Without them the drill takes a backup, and deletes it afterwards.
 	FromBackup, FromSchedule string
+	FromLatest               bool
+	// MaxAge is how old a backup that the drill did not take may be. Zero means any age, or with FromLatest what the namespace says.
+	MaxAge time.Duration
+	// MaxBackups bounds the backups that are looked in. Zero means DefaultMaxBackups.
+	MaxBackups int
 	// VerifyImage runs in a Job for each claim: with VerifyCommand in sh, or else with its own entrypoint.
 	VerifyImage, VerifyCommand string
-	Timeout                    time.Duration
+	// VerifyPod is a name or a glob. With it the Jobs are one for each such pod in the backup, with that pod's claims, paths and user,
+	// and its image unless VerifyImage is set.
+	VerifyPod string
+	// KeepResult stores the result in Velero's namespace, with the namespace's last KeptResults.
+	KeepResult bool
+	// Discovery lets the drill work out a named backup's filters. Without it, any filter excuses a claim that the backup lacks.
+	Discovery discovery.AggregatedDiscoveryInterface
+	Timeout   time.Duration
 	// StuckAfter is how long a finalizer that is not Kubernetes' own may hold the deletion up.
 	StuckAfter time.Duration
 	Download   archive.Options
@@ -68,8 +85,25 @@ func (f footprint) meta(namespace, name string) metav1.ObjectMeta {
 type drill struct {
 	footprint
 	Options
-	report *Report
-	velero installed.Velero
+	report    *Report
+	velero    installed.Velero
+	downloads *downloads
+	oneOfMany bool
+	// namespace is nil if it does not exist.
+	namespace     *corev1.Namespace
+	claimsAtStart []corev1.PersistentVolumeClaim
+	// sources are the backups to drill. The first has the oldest data.
+	sources []source
+	// unrecoverable is what the choice of them has shown to be lost.
+	unrecoverable losses
+	// onlyByName are the claims that older backups have, and that a recovery would take for deleted.
+	onlyByName []points.Claim
+	restores   int
+	trial
+}
+
+// trial is the drill of one of the sources.
+type trial struct {
 	backup *velerov1.Backup
 	// claims and snapshots are those that should come back with data.
 	claims    []archive.Claim
@@ -77,11 +111,15 @@ type drill struct {
 	// unrestored names the claims that are kept out of the restore.
 	unrestored []string
 	contents   *archive.Contents
+	checks     []check
 }
 
 func newDrill(c client.WithWatch, options Options, clock clock.PassiveClock) *drill {
-	report := &Report{Namespace: options.Namespace, Result: Passed, LeftOut: map[string]int{}, Notes: []string{}}
-	return &drill{Options: options, report: report, footprint: footprint{
+	report := &Report{
+		Namespace: options.Namespace, Result: Passed, Started: clock.Now().UTC(), LeftOut: map[string]int{}, Checks: []Check{}, Notes: []string{},
+		MechanismOnly: options.FromBackup == "" && options.FromSchedule == "" && !options.FromLatest,
+	}
+	return &drill{Options: options, report: report, downloads: &downloads{}, footprint: footprint{
 		client: c, ledger: holds.NewLedger(c, workers), veleroNamespace: options.VeleroNamespace, id: rand.String(10),
 		clock: clock, stuckAfter: options.StuckAfter,
 		note: func(line string) { report.Notes = append(report.Notes, line) },
@@ -90,8 +128,11 @@ func newDrill(c client.WithWatch, options Options, clock clock.PassiveClock) *dr
 
 // Run drills a namespace, and cleans up however that ends. It changes nothing in the namespace.
 func Run(ctx context.Context, c client.WithWatch, options Options) *Report {
-	d := newDrill(c, options, clock.RealClock{})
-	running, cancel := context.WithTimeoutCause(ctx, options.Timeout, fmt.Errorf("the drill did not end within %s. Raise --timeout", options.Timeout))
+	return newDrill(c, options, clock.RealClock{}).run(ctx)
+}
+
+func (d *drill) run(ctx context.Context) *Report {
+	running, cancel := context.WithTimeoutCause(ctx, d.Timeout, fmt.Errorf("the drill did not end within %s. Raise --timeout", d.Timeout))
 	defer cancel()
 	var lease *lease
 	prepare := func(ctx context.Context) (err error) {
@@ -101,41 +142,65 @@ func Run(ctx context.Context, c client.WithWatch, options Options) *Report {
 		lease, err = takeLease(ctx, d.footprint)
 		return err
 	}
-	if !d.step(running, "prepare", prepare) {
-		return d.report
+	if d.step(running, "prepare", prepare) {
+		d.trySources(running)
+		cleaning, stop := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer stop()
+		d.step(cleaning, "clean up", func(cleaning context.Context) error {
+			err := d.remove(cleaning)
+			return errors.Join(err, lease.end(cleaning, err == nil))
+		})
 	}
-	d.runSteps(running)
-
-	cleaning, stop := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-	defer stop()
-	d.step(cleaning, "clean up", func(cleaning context.Context) error {
-		err := d.remove(cleaning)
-		return errors.Join(err, lease.end(cleaning, err == nil))
-	})
-	if ctx.Err() == nil {
+	d.report.Ended = d.clock.Now().UTC()
+	d.keepResult(ctx)
+	if lease != nil && ctx.Err() == nil {
 		lease.removeAbandoned(ctx)
 	}
 	return d.report
 }
 
-// runSteps stops at the first step after which the others would prove nothing.
-func (d *drill) runSteps(ctx context.Context) {
-	if d.backup == nil && !d.step(ctx, "back up", d.backUp) {
+// trySources drills one backup after another in the same scratch namespace. Nearly always there is just one.
+func (d *drill) trySources(ctx context.Context) {
+	if d.report.MechanismOnly && !d.step(ctx, "back up", d.backUp) {
 		return
 	}
-	// Claims without data fail the drill, but the rest are still worth trying.
-	d.step(ctx, "read the backup", d.readBackup)
-	if d.contents == nil {
-		return
+	var recovery time.Duration
+	for i := range d.sources {
+		d.trial = trial{backup: d.sources[i].backup}
+		suffix := ""
+		if i > 0 {
+			suffix = " (" + d.backup.Name + ")"
+			if !d.step(ctx, "make room"+suffix, d.remove) {
+				return
+			}
+		}
+		// Claims without data fail the drill, but the rest are still worth trying.
+		d.step(ctx, "read the backup"+suffix, func(ctx context.Context) error { return d.readBackup(ctx, &d.sources[i]) })
+		if d.contents == nil {
+			return
+		}
+		began := d.clock.Now()
+		if i == 0 {
+			d.report.DataAgeSeconds = d.ageOf(d.backup).Seconds()
+		}
+		if !d.step(ctx, "restore"+suffix, d.restore) || !d.step(ctx, "verify"+suffix, d.verify) {
+			return
+		}
+		recovery += d.clock.Since(began)
+		if i == len(d.sources)-1 {
+			d.report.RecoverySeconds = recovery.Seconds()
+		}
+		if !d.step(ctx, "delete the namespace"+suffix, d.simulateAccident) || !d.step(ctx, "restore again"+suffix, d.restore) || !d.step(ctx, "verify again"+suffix, d.verify) {
+			return
+		}
 	}
-	began := d.clock.Now()
-	d.report.DataAgeSeconds = max(0, began.Sub(d.backup.Status.StartTimestamp.Time).Seconds())
-	if !d.step(ctx, "restore", d.restore("1")) || !d.step(ctx, "verify", d.verify) {
-		return
-	}
-	d.report.RecoverySeconds = d.clock.Since(began).Seconds()
-	if d.step(ctx, "delete the namespace", d.simulateAccident) && d.step(ctx, "restore again", d.restore("2")) && d.step(ctx, "verify again", d.verify) {
-		d.report.BytesRead = d.VerifyImage != "" && len(d.claims) > 0
+	d.report.BytesRead = len(d.report.Checks) > 0 && !slices.ContainsFunc(d.report.Checks, func(check Check) bool { return check.Result != Passed })
+}
+
+// because gives the report its reason, if nothing has failed before.
+func (d *drill) because(reason Reason) {
+	if d.report.Reason == "" && d.report.Result != Failed {
+		d.report.Reason = reason
 	}
 }
 
@@ -151,5 +216,8 @@ func (d *drill) step(ctx context.Context, name string, work func(context.Context
 		err = fmt.Errorf("%w, while: %s", context.Cause(ctx), err.Error())
 	}
 	d.report.record(name, d.clock.Since(began), err)
+	if d.report.Result != Failed {
+		d.report.Reason = ""
+	}
 	return err == nil
 }

@@ -14,7 +14,9 @@ type junitSuite struct {
 	Failures int         `xml:"failures,attr"`
 	Errors   int         `xml:"errors,attr"`
 	Seconds  float64     `xml:"time,attr"`
+	Started  string      `xml:"timestamp,attr,omitempty"`
 	Cases    []junitCase `xml:"testcase"`
+	Output   string      `xml:"system-out,omitempty"`
 }
 
 type junitCase struct {
@@ -33,8 +35,17 @@ type junitProblem struct {
 func roundToMilliseconds(seconds float64) float64 { return math.Round(seconds*1000) / 1000 }
 
 // JUnit returns the report as JUnit XML, with a test case for each step.
-func (r *Report) JUnit() ([]byte, error) {
-	suite := junitSuite{Name: "holdfast drill " + r.Namespace, Tests: len(r.Steps)}
+func (r *Report) JUnit() ([]byte, error) { return junit([]*Report{r}) }
+
+// JUnit returns the summary as JUnit XML, with a test suite for each namespace.
+func (s *Summary) JUnit() ([]byte, error) { return junit(s.Drills) }
+
+func (r *Report) junitSuite() junitSuite {
+	suite := junitSuite{Name: "holdfast drill " + r.Namespace, Tests: len(r.Steps), Output: strings.Join(slices.Concat(r.CheckLines(), r.Notes), "\n")}
+	if !r.Started.IsZero() {
+		// JUnit's schema allows no time zone.
+		suite.Started = r.Started.UTC().Format("2006-01-02T15:04:05")
+	}
 	for _, step := range r.Steps {
 		testCase := junitCase{Class: "holdfast.drill." + r.Namespace, Name: step.Name, Seconds: roundToMilliseconds(step.Seconds)}
 		switch step.Result {
@@ -48,9 +59,17 @@ func (r *Report) JUnit() ([]byte, error) {
 		suite.Cases = append(suite.Cases, testCase)
 		suite.Seconds = roundToMilliseconds(suite.Seconds + step.Seconds)
 	}
-	text, err := xml.MarshalIndent(struct {
+	return suite
+}
+
+func junit(reports []*Report) ([]byte, error) {
+	var all struct {
 		XMLName xml.Name `xml:"testsuites"`
-		Suite   junitSuite
-	}{Suite: suite}, "", "  ")
+		Suites  []junitSuite
+	}
+	for _, report := range reports {
+		all.Suites = append(all.Suites, report.junitSuite())
+	}
+	text, err := xml.MarshalIndent(all, "", "  ")
 	return slices.Concat([]byte(xml.Header), text, []byte("\n")), err
 }

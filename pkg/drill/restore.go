@@ -6,37 +6,34 @@ import (
 	"strings"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/velero/restores"
 	"github.com/holdfast-dev/holdfast/pkg/records"
 )
 
-func (d *drill) restore(round string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		if err := d.requireGuard(ctx); err != nil {
-			return err
-		}
-		// Made here, the namespace gets none of the labels with which the original is put into service.
-		if err := d.client.Create(ctx, &corev1.Namespace{ObjectMeta: d.meta("", d.name())}); err != nil {
-			return fmt.Errorf("creating the scratch namespace: %w", err)
-		}
-		request := &velerov1.Restore{
-			ObjectMeta: d.meta(d.VeleroNamespace, d.name()+"-"+round),
-			Spec: velerov1.RestoreSpec{
-				BackupName: d.backup.Name, IncludedNamespaces: []string{d.Namespace}, IncludedResources: harmlessResources,
-				NamespaceMapping: map[string]string{d.Namespace: d.name()},
-			},
-		}
-		if err := d.keepClaimsOut(ctx, request); err != nil {
-			return err
-		}
-		if err := d.client.Create(ctx, request); err != nil {
-			return fmt.Errorf("creating a Restore: %w", err)
-		}
-		return d.awaitRestore(ctx, request)
+func (d *drill) restore(ctx context.Context) error {
+	if err := d.requireGuard(ctx); err != nil {
+		return err
 	}
+	if err := d.makeScratch(ctx); err != nil {
+		return err
+	}
+	d.restores++
+	request := &velerov1.Restore{
+		ObjectMeta: d.meta(d.VeleroNamespace, fmt.Sprintf("%s-%d", d.name(), d.restores)),
+		Spec: velerov1.RestoreSpec{
+			BackupName: d.backup.Name, IncludedNamespaces: []string{d.Namespace}, IncludedResources: harmlessResources,
+			NamespaceMapping: map[string]string{d.Namespace: d.name()},
+		},
+	}
+	if err := d.keepClaimsOut(ctx, request); err != nil {
+		return err
+	}
+	if err := d.client.Create(ctx, request); err != nil {
+		return fmt.Errorf("creating a Restore: %w", err)
+	}
+	return d.awaitRestore(ctx, request)
 }
 
 // keepClaimsOut excludes the claims that have no data. Restored, one could bind to a volume of production's.

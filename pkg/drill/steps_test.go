@@ -3,6 +3,7 @@ package drill
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,6 +97,9 @@ func TestOnlyTheVerifyCommandsOwnFailureIsALoss(t *testing.T) {
 	waiting := func(reason string) corev1.ContainerState {
 		return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}
 	}
+	ended := func(reason, message string) corev1.ContainerState {
+		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 128, Reason: reason, Message: message}}
+	}
 	exited := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 3, Message: "no\n  table"}}
 	for name, test := range map[string]struct {
 		phase      corev1.PodPhase
@@ -108,6 +112,9 @@ func TestOnlyTheVerifyCommandsOwnFailureIsALoss(t *testing.T) {
 		"starting":           {corev1.PodPending, waiting("ContainerCreating"), "the check, whose pod is Pending", Passed, ""},
 		"the command failed": {corev1.PodFailed, exited, "", Failed, "exited with code 3: no table"},
 		"no such image":      {corev1.PodPending, waiting("ImagePullBackOff"), "", Errored, "Check --verify-image"},
+		"no shell":           {corev1.PodFailed, ended("StartError", "sh: not found"), "", Errored, "Its image must have sh"},
+		"out of memory":      {corev1.PodFailed, ended("OOMKilled", ""), "", Failed, "ran out of memory: it printed nothing"},
+		"much output":        {corev1.PodFailed, ended("Error", strings.Repeat("noise ", 300)+"\nFATAL: no log"), "", Failed, "noise FATAL: no log"},
 		"evicted":            {phase: corev1.PodFailed, result: Errored, problem: "the pod of the check failed"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,28 +30,10 @@ type expectation struct {
 // verify checks each claim and snapshot against the backup's records, and then runs the user's own check.
 func (d *drill) verify(ctx context.Context) error {
 	// The user's command runs only once every claim is known to have a volume of the drill's own.
-	if err := d.awaitData(ctx); err != nil || d.VerifyImage == "" {
+	if err := d.awaitData(ctx); err != nil {
 		return err
 	}
-	var checks []func() error
-	for i, claim := range d.claims {
-		checks = append(checks, func() error { return d.runJob(ctx, "verify-"+strconv.Itoa(i+1), claim) })
-	}
-	return d.runAll(checks)
-}
-
-// runAll returns the losses of all checks, or else their errors.
-func (d *drill) runAll(checks []func() error) (err error) {
-	var lost losses
-	for _, checkErr := range kube.Each(workers, len(checks), func(i int) error { return checks[i]() }) {
-		var found losses
-		if errors.As(checkErr, &found) {
-			lost = append(lost, found...)
-		} else {
-			err = errors.Join(err, checkErr)
-		}
-	}
-	return cmp.Or(lost.orNil(), err)
+	return d.runChecks(ctx)
 }
 
 // awaitData waits until everything has come back or is lost. An error that may pass is waited out, up to the drill's timeout.
