@@ -27,6 +27,10 @@ spec:
             - --leader-elect
             - --metrics-bind-address=:8086
             - --health-probe-bind-address=:8087
+          env:
+            - name: VELERO_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
           ports:
             - name: holdfast-http
               containerPort: 8086

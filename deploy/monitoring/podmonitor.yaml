@@ -7,3 +7,5 @@ spec:
   selector: {}
   podMetricsEndpoints:
     - port: holdfast-http
+      # Series name the namespace that they are about. Prometheus would put the pod's own in its place.
+      honorLabels: true

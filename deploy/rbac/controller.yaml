@@ -53,6 +53,13 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get, list, watch]
+  # The metrics of each namespace, to know which snapshots cannot be restored. Without these rights the rest runs, and warns.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   # All of them.
   - apiGroups: [""]
     resources: [namespaces]

@@ -4,3 +4,4 @@ resources:
   - serviceaccount.yaml
   - controller.yaml
   - leader-election.yaml
+  - backups.yaml

@@ -1,29 +1,32 @@
-// Package alerts has Prometheus itself evaluate the alerts in deploy/monitoring.
 package alerts
 
 import (
-	"encoding/json"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/yaml"
 )
 
 func TestEachAlertFiresWhenItShouldAndOnlyThen(t *testing.T) {
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Skip("promtool is not on the PATH")
-	}
-	manifest, err := os.ReadFile("../../deploy/monitoring/alerts.yaml")
+	cases, err := os.ReadFile("testdata/cases.yaml")
 	require.NoError(t, err)
-	var rule struct{ Spec json.RawMessage }
-	require.NoError(t, yaml.Unmarshal(manifest, &rule))
-	folder := t.TempDir()
-	require.NoError(t, os.CopyFS(folder, os.DirFS("testdata")))
-	require.NoError(t, os.WriteFile(filepath.Join(folder, "rules.yaml"), rule.Spec, 0o644))
+	for _, rule := range rules(t) {
+		require.Contains(t, string(cases), rule.Alert, "it has no case")
+	}
+	runPromtool(t, cases)
+}
 
-	said, err := exec.Command("promtool", "test", "rules", filepath.Join(folder, "cases.yaml")).CombinedOutput()
-	require.NoError(t, err, string(said))
+func TestEachAlertLinksToASectionOfTheRunbookThatNamesIt(t *testing.T) {
+	sections := map[string]string{}
+	for _, section := range regexp.MustCompile(`(?m)^## `).Split(string(readFromCheckout(t, "docs/runbook.md")), -1) {
+		heading, text, _ := strings.Cut(section, "\n")
+		sections["docs/runbook.md#"+strings.ReplaceAll(strings.ToLower(heading), " ", "-")] = text
+	}
+	reference := string(readFromCheckout(t, "docs/monitoring.md"))
+	for _, rule := range rules(t) {
+		require.Contains(t, sections[rule.Annotations["runbook_url"]], "`"+rule.Alert+"`")
+		require.Contains(t, reference, "`"+rule.Alert+"`")
+	}
 }

@@ -5,6 +5,7 @@ package nodetests
 import (
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,8 +28,21 @@ func TestTheControllersDeploymentWorksAndServesWhatTheAlertsRead(t *testing.T) {
 	require.NotEmpty(t, wanted)
 	target := shop.Must("kubectl", "get", "pods", "--namespace=velero", "--selector=app.kubernetes.io/component=controller",
 		`--output=jsonpath={.items[0].metadata.name}:{.items[0].spec.containers[0].ports[?(@.name=="holdfast-http")].containerPort}`)
-	metrics := shop.Must("kubectl", "get", "--raw", "/api/v1/namespaces/velero/pods/"+target+"/proxy/metrics")
-	for _, metric := range wanted {
-		require.Contains(t, metrics, "\n"+metric+" ")
+	scrape := func() string {
+		return shop.Must("kubectl", "get", "--raw", "/api/v1/namespaces/velero/pods/"+target+"/proxy/metrics")
 	}
+	metrics := scrape()
+	for _, metric := range wanted {
+		// Those of a namespace come and go with its troubles, which a scenario brings about.
+		if !strings.HasPrefix(metric, "holdfast_namespace_") {
+			require.Contains(t, metrics, "\n"+metric+" ")
+		}
+	}
+
+	// The pod finds Velero's namespace, and reaches the bucket.
+	shop.Backup()
+	story.Eventually(t, func(t require.TestingT) {
+		require.Contains(t, scrape(), `holdfast_namespace_claims_without_backup{namespace="`+shop.Name+`"} 0`)
+		require.Regexp(t, `last_whole_backup_timestamp_seconds\{namespace="`+shop.Name+`"\} 1`, scrape())
+	})
 }

@@ -20,6 +20,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-dev/holdfast/internal/controller"
+	"github.com/holdfast-dev/holdfast/pkg/keys"
 )
 
 const (
@@ -38,7 +39,7 @@ func (a *app) controller() *cobra.Command {
 		Short:   "Run the controller, which cleans up after deleted backups and StatefulSets",
 		Long: "Run the controller. It releases the snapshots that no backup needs any more, and deletes the PVCs of a deleted\n" +
 			"StatefulSet after --delete-after, which is called retention. It protects new volumes, and empties the trash.\n" +
-			"It takes kube-volume-cleaner's flags and klog's. --namespace limits retention and the trash.",
+			"It takes kube-volume-cleaner's flags and klog's. --namespace limits retention, the trash and the metrics of namespaces.",
 		// pflag would read -no-delete as -n o-delete.
 		DisableFlagParsing: true,
 		RunE: func(command *cobra.Command, args []string) error {
@@ -71,13 +72,17 @@ func (a *app) controller() *cobra.Command {
 	flags.StringVar(&options.Retention.Policy.ControllerID, "controller-id", "kube-volume-cleaner", "This controller's id; PVCs that carry another id are never touched")
 	flags.StringVar(&selector, "label-selector", "kube-volume-cleaner.io/on-delete=cleanup-pvcs", "Track the PVCs of StatefulSets with these labels; empty means all")
 	durationVar(flags, &options.Retention.Policy.Window, "delete-after", 24*time.Hour, "How long PVCs outlive their StatefulSet, such as 90m or 7d; 0s deletes at once")
-	durationVar(flags, &options.Retention.ResyncInterval, "resync-interval", 30*time.Second, "How often PVCs are looked at when nothing changes")
+	durationVar(flags, &options.Retention.ResyncInterval, "resync-interval", 30*time.Second, "How often PVCs are looked at when nothing changes, and the metrics of each namespace are renewed")
 	durationVar(flags, &options.TrashWindow, "trash", 0, "How long volumes outlive their PVCs where no Namespace or StorageClass sets that, such as 7d; off unless given")
 	flags.BoolVar(&options.Retention.NoDelete, "no-delete", false, "Report the PVCs and volumes that are due, and delete none")
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", "", "Serve Prometheus metrics here, such as :8086; off unless given")
 	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", "", "Serve /healthz and /readyz here, such as :8087; off unless given")
 	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "Act only while holding a Lease, so that replicas take turns")
 	flags.StringVar(&options.LeaseNamespace, "leader-election-namespace", "", "The Lease's namespace; the default is the pod's own")
+	durationVar(flags, &options.Monitor.MaxAge, "max-age", 0, "For the metrics: how old the newest backup of a namespace without "+keys.MaxAge+" may be; any age unless given")
+	flags.IntVar(&options.Monitor.MaxBackups, "max-backups", 50, "For the metrics: download at most this many of a namespace's newest backups")
+	addVeleroNamespaceFlag(command, &options.Monitor.VeleroNamespace)
+	addDownloadFlags(command, &options.Monitor.Download)
 	addKlogFlags(flags)
 	return command
 }
@@ -91,6 +96,11 @@ func completeOptions(options *controller.Options, selector string) (err error) {
 		return errors.New("--controller-id must not be empty")
 	case options.Retention.ResyncInterval < time.Second:
 		return errors.New("--resync-interval must be 1s or more")
+	case options.Monitor.MaxBackups < 1:
+		return errNoMaxBackups
+	case checkNamespaceName(options.Monitor.VeleroNamespace) != nil:
+		// An empty one would stand for all, and take in the Backups that tenants wrote.
+		return fmt.Errorf("--velero-namespace %q is not the name of one namespace", options.Monitor.VeleroNamespace)
 	case options.Retention.Namespace != "" && len(validation.IsDNS1123Label(options.Retention.Namespace)) > 0:
 		return fmt.Errorf("--namespace %q is not the name of one namespace", options.Retention.Namespace)
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/holdfast-dev/holdfast/internal/controller/holds"
 	"github.com/holdfast-dev/holdfast/internal/controller/lease"
+	"github.com/holdfast-dev/holdfast/internal/controller/monitor"
 	"github.com/holdfast-dev/holdfast/internal/controller/restored"
 	"github.com/holdfast-dev/holdfast/internal/controller/retention"
 	"github.com/holdfast-dev/holdfast/internal/controller/trash"
@@ -37,6 +38,8 @@ type Options struct {
 	Retention retention.Options
 	// TrashWindow is for volumes whose Namespace and StorageClass set none.
 	TrashWindow time.Duration
+	// Monitor has the flags of the metrics of each namespace. It shares retention's namespace, NoDelete and interval.
+	Monitor monitor.Options
 }
 
 func (o Options) trash() trash.Options {
@@ -106,6 +109,9 @@ func Run(ctx context.Context, config *rest.Config, log logrus.FieldLogger, optio
 		if err := trash.Add(ctx, mgr, live, log, options.trash()); err != nil {
 			return err
 		}
+	}
+	if err := addMonitor(ctx, config, mgr, live, log, options); err != nil {
+		return err
 	}
 	return mgr.Start(ctx)
 }
