@@ -21,6 +21,8 @@ const (
 	outputJSON  outputFormat = "json"
 	// outputJUnit is for the drill alone.
 	outputJUnit outputFormat = "junit"
+	// outputHTML is for the report alone.
+	outputHTML outputFormat = "html"
 )
 
 func (f *outputFormat) String() string { return string(*f) }
@@ -28,8 +30,8 @@ func (*outputFormat) Type() string     { return "format" }
 
 func (f *outputFormat) Set(value string) error {
 	*f = outputFormat(strings.ToLower(value))
-	if *f != outputTable && *f != outputJSON && *f != outputJUnit {
-		return errors.New("the formats are table and json, and junit for a drill")
+	if *f != outputTable && *f != outputJSON && *f != outputJUnit && *f != outputHTML {
+		return errors.New("the formats are table and json, junit for a drill, and html for a report")
 	}
 	return nil
 }

@@ -111,6 +111,9 @@ The exit code is 0 if all is well, 1 if something is lost, at risk or stuck, and
 			if a.output == outputJUnit && command.Name() != "drill" {
 				return errors.New("only a drill has --output junit")
 			}
+			if a.output == outputHTML && command.Name() != "report" {
+				return errors.New("only a report has --output html")
+			}
 			return nil
 		},
 	}
@@ -120,13 +123,13 @@ The exit code is 0 if all is well, 1 if something is lost, at risk or stuck, and
 	a.connection.AddFlags(root.PersistentFlags())
 	requestTimeout := root.PersistentFlags().Lookup("request-timeout")
 	requestTimeout.Value = requestTimeoutFlag{requestTimeout.Value}
-	root.PersistentFlags().VarP(&a.output, "output", "o", "Output format: table or json, or junit for a drill")
+	root.PersistentFlags().VarP(&a.output, "output", "o", "Output format: table or json, junit for a drill, or html for a report")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp))
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces)
 	addCommands(root, "Protecting", a.protect(), a.probe(), a.drill(), a.trash(), a.claims(), a.controller(), a.uninstall())
 	addCommands(root, "Recovering", a.recover(), a.rollback(), a.open(), a.finalizers(),
 		group("snapshots", "List the snapshots in storage, bring them back, or free them", a.snapshotsList(), a.snapshotsRebind(), a.snapshotsRelease()))
-	addCommands(root, "Inspecting", a.check(), a.points(), group("describe", "Show what a backup can restore", a.describeBackup()), a.version())
+	addCommands(root, "Inspecting", a.check(), a.points(), a.report(), group("describe", "Show what a backup can restore", a.describeBackup()), a.version())
 	return root
 }
 
