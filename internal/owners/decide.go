@@ -63,7 +63,7 @@ func decide(f facts) step {
 	case obstacle != "":
 		return step{ownerless: obstacle}
 	case f.childHasItsOwners():
-		return step{write: "its owners are still there", references: slices.DeleteFunc(slices.Clone(current), f.isTether)}
+		return step{write: "its owners are still there, so the Namespace need not be one", references: slices.DeleteFunc(slices.Clone(current), f.isTether)}
 	}
 	return step{write: "it had these owners in the backup", references: slices.Concat(f.references(), others, []metav1.OwnerReference{f.tether})}
 }
