@@ -17,6 +17,7 @@
 //	ArchivedVolumePolicy      trash.OwnPolicy
 //	Namespace                 drill.whyNamespaceMayGo, recovery.isStagingOf; none in probe, on the namespace that it made and what is in it
 //	Finalizers                finalizers.Rules.Decide, drill.whyFinalizerMayGo, holds.sourceFinalizerIsStale
+//	Owners                    owners.decide
 //	ArchivedFinalizers        finalizers.Rules.Decide
 //	Marks, Bookkeeping        uninstall.decide
 //

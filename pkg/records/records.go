@@ -6,6 +6,8 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Version is the format that this release writes, and the newest that it reads.
@@ -48,6 +50,9 @@ type Snapshot struct {
 	Annotations map[string]string               `json:"annotations,omitempty"`
 	Source      snapshotv1.VolumeSnapshotSource `json:"source"`
 	Storage     Storage                         `json:"storage"`
+	// UID and Owners are from the time of the backup. Older records have neither.
+	UID    types.UID               `json:"uid,omitempty"`
+	Owners []metav1.OwnerReference `json:"owners,omitempty"`
 	// MemberOf is the VolumeGroupSnapshot that owns it, if any. Storage.Group is then set too.
 	MemberOf *GroupSnapshot `json:"memberOf,omitempty"`
 }

@@ -63,5 +63,5 @@ func (s *Session) recordOf(ctx context.Context, snapshot *holds.Snapshot, conten
 		log.Warnf("VolumeSnapshot %s was restored from another cluster, which can still delete its storage. To own the data, make a claim from it and snapshot that", kube.Name(snapshot))
 	}
 	s.holdSourceOf(ctx, snapshot.Namespace, "VolumeSnapshot "+kube.Name(snapshot), content, &storage, cluster)
-	return records.Snapshot{Name: snapshot.Name, Labels: snapshot.Labels, Annotations: snapshot.Annotations, Source: snapshot.Spec.Source, Storage: storage}
+	return records.Snapshot{Name: snapshot.Name, UID: snapshot.UID, Owners: snapshot.OwnerReferences, Labels: snapshot.Labels, Annotations: snapshot.Annotations, Source: snapshot.Spec.Source, Storage: storage}
 }

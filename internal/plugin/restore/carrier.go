@@ -62,6 +62,7 @@ func (s *Session) restoreRecordedSnapshots(ctx context.Context, r *restoring) er
 		s.addFailure(r, snapshotFailure(r.op.Namespace, pair.Snapshot.Name, errs[i].Error()))
 		refused[handleOf(pair.Storage)] = true
 	}
+	s.followOwnersOfSnapshots(ctx, r, settings, recorded)
 	if len(refused) > 0 {
 		s.tidy(ctx, func(handle holds.Handle) bool { return refused[handle] })
 	}
