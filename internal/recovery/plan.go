@@ -16,6 +16,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-dev/holdfast/internal/recovery/points"
 	"github.com/holdfast-dev/holdfast/internal/recovery/swap"
@@ -46,6 +47,8 @@ type situation struct {
 	// restores has the backup of each Restore that a recovery into the target has made, by the Restore's name.
 	restores map[string]string
 	files    fileRestores
+	// applications has the UIDs of the custom resources that controlled the chosen claims, if they are in the target.
+	applications map[swap.Application]types.UID
 }
 
 // targetIsGone is also true of a target that is Terminating.
@@ -64,6 +67,8 @@ type Plan struct {
 	dangling  []snapshots.Rebinding
 	// older names the claims that a backup may have, and that are not to come back.
 	older []string
+	// operated names the claims whose custom resource is in the target already.
+	operated []string
 	// backups are those that were read.
 	backups []*points.Backup
 	// resumes says that an earlier run did not end, and that this one covers all that it did.
@@ -103,6 +108,7 @@ func makePlan(s situation) *Plan {
 	p.Report = Report{Namespace: s.Namespace, Target: s.Target, Result: Planned, Claims: []*Claim{}, Warnings: slices.Clone(s.chosen.Warnings)}
 	begun := slices.DeleteFunc(swap.Unfinished(s.volumes, s.Target), func(one *swap.Swap) bool { return one.Origin.Copy })
 	p.planClaims(s, begun)
+	p.planApplications(s)
 	p.planObjects(s)
 	p.CreatesNamespace = s.facts.Target == nil && p.HasWork()
 	p.namespace = planNamespace(s, p.objects)

@@ -77,9 +77,22 @@ func (p *Plan) podsOf(backup *points.Backup) []archive.Pod {
 	return backup.Contents.Workloads[p.Namespace].Pods
 }
 
-// podsLeftOut returns the pods on whose creation Velero would write to a claim that has other bytes than the backup's.
-// Unless a claim needs its pod for its files, that is all pods: Velero sees to that whatever its version and plugins are.
+// podsLeftOut returns the pods of a backup that its Restore must not create, and whether those are all of them.
 func (p *Plan) podsLeftOut(backup *points.Backup) (names []string, all bool) {
+	if names, all = p.podsThatOverwrite(backup); all {
+		return names, true
+	}
+	for _, pod := range p.podsOf(backup) {
+		if p.isLeftToItsOperator(pod, backup) && !slices.Contains(names, pod.Name) {
+			names = append(names, pod.Name)
+		}
+	}
+	return names, false
+}
+
+// podsThatOverwrite returns the pods on whose creation Velero would write to a claim that has other bytes than the backup's.
+// Unless a claim needs its pod for its files, that is all pods: Velero sees to that whatever its version and plugins are.
+func (p *Plan) podsThatOverwrite(backup *points.Backup) (names []string, all bool) {
 	// Without a record, as in a backup taken without the plugin, nothing says that there is no file-system backup.
 	mayHaveFiles := func(claim string) bool {
 		archived, _ := archivedClaim(backup, claim)

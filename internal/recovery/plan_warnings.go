@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-dev/holdfast/internal/recovery/points"
@@ -81,14 +82,18 @@ func (p *Plan) warnOfClaims(s situation) {
 func (p *Plan) warnOfPods(s situation) {
 	for _, pod := range s.pods {
 		deleted := slices.ContainsFunc(p.Claims, func(claim *Claim) bool { return slices.Contains(claim.Pods, pod.Name) })
-		if deleted && metav1.GetControllerOf(&pod) == nil {
+		switch owner := metav1.GetControllerOf(&pod); {
+		case !deleted:
+		case owner == nil:
 			p.warnf("Pod %s is deleted, and has no controller to make it again.", pod.Name)
+		case owner.Kind == "Job" && pod.Status.Phase != corev1.PodSucceeded:
+			p.warnf("Pod %s is deleted, and Job %s may run it again on the recovered data. If it sets up a blank volume, let it end first.", pod.Name, owner.Name)
 		}
 	}
 	if p.objects == nil {
 		return
 	}
-	leftOut, _ := p.podsLeftOut(p.objects)
+	leftOut, _ := p.podsThatOverwrite(p.objects)
 	if len(leftOut) > 0 {
 		p.warnf("Pods of backup %s are left out, as Velero would run a restore hook on, or write files to, a volume that has other bytes. Their controllers make them again.", p.objects.Name)
 	}

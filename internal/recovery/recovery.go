@@ -66,6 +66,9 @@ func (r *Recoverer) Prepare(ctx context.Context, request Request) (*Plan, error)
 	if err := r.readEarlierRestores(ctx, &s); err != nil {
 		return nil, err
 	}
+	if err := r.readApplications(ctx, &s); err != nil {
+		return nil, err
+	}
 	plan := makePlan(s)
 	if err := r.allowForVelero(ctx, plan, s); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ func (s Source) moment() string {
 	return "latest"
 }
 
-// keepMomentsTogether takes the claims of one pod or StatefulSet from one backup, if they would otherwise come from
+// keepMomentsTogether takes the claims of one pod, StatefulSet or custom resource from one backup, if they would otherwise come from
 // several moments: a database with its data from one time and its log from another does not start.
 func (f Facts) keepMomentsTogether(plan *Plan, wanted, all []*choice) {
 	for _, group := range f.groups(all) {
@@ -98,20 +98,22 @@ func (f Facts) commonBackup(members []*choice) *Backup {
 	return nil
 }
 
-// groups joins the claims that any pod mounts together, or any StatefulSet made, now or in a backup.
+// groups joins the claims that any pod mounts together, any StatefulSet made, or any custom resource controls, now or in a backup.
 func (f Facts) groups(all []*choice) [][]*choice {
 	groupOf, names := map[string]int{}, make([]string, len(all))
 	for i, c := range all {
 		groupOf[c.Name], names[i] = i, c.Name
 	}
+	overlapping := f.ofOneApplication(names)
 	for _, known := range f.knownWorkloads() {
-		for _, together := range known.Groups(names) {
-			for _, name := range together[1:] {
-				from, to := groupOf[name], groupOf[together[0]]
-				for other, group := range groupOf {
-					if group == from {
-						groupOf[other] = to
-					}
+		overlapping = append(overlapping, known.Groups(names)...)
+	}
+	for _, together := range overlapping {
+		for _, name := range together[1:] {
+			from, to := groupOf[name], groupOf[together[0]]
+			for other, group := range groupOf {
+				if group == from {
+					groupOf[other] = to
 				}
 			}
 		}

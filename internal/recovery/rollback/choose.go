@@ -111,7 +111,7 @@ func (f facts) chooseClaims(s source) choice {
 		switch {
 		case lacking == "":
 		case c.with[name] != "":
-			c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod or StatefulSet as %s, and %s. Bytes of different times can break a database. To leave it as it is all the same, add --only.", name, c.with[name], lacking))
+			c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod, StatefulSet or custom resource as %s, and %s. Bytes of different times can break a database. To leave it as it is all the same, add --only.", name, c.with[name], lacking))
 		default:
 			c.gaps = append(c.gaps, fmt.Sprintf("PVC %s cannot go back: %s.", name, lacking))
 		}
@@ -145,9 +145,9 @@ func (f facts) recoverCommand(claim string, s source) string {
 	return command
 }
 
-// bringAlong adds the live claims that share a pod or a StatefulSet with a chosen one, now or in the backup.
+// bringAlong adds the live claims that share a pod, a StatefulSet or a custom resource with a chosen one, now or in the backup.
 func (f facts) bringAlong(c *choice) {
-	known := points.Facts{Name: f.Namespace, Workloads: f.workloads}
+	known := points.Facts{Name: f.Namespace, Workloads: f.workloads, Live: slices.Collect(maps.Values(f.live))}
 	if c.backup != nil {
 		known.Backups = []*points.Backup{c.backup}
 	}
@@ -167,14 +167,14 @@ func (f facts) bringAlong(c *choice) {
 			case f.Only:
 				staying = append(staying, name)
 			case f.Undo && !offered:
-				c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod or StatefulSet as %s, and its volume was swapped at another time. "+
+				c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod, StatefulSet or custom resource as %s, and its volume was swapped at another time. "+
 					"Bytes of different times can break a database. Name them both, or to leave it as it is, add --only.", name, group[first]))
 			default:
 				c.claims, c.with[name] = append(c.claims, name), group[first]
 			}
 		}
 		if len(staying) > 0 {
-			c.warnings = append(c.warnings, fmt.Sprintf("--only leaves out %s, of the same pod or StatefulSet as %s. Bytes of different times can break a database.", strings.Join(staying, ", "), group[first]))
+			c.warnings = append(c.warnings, fmt.Sprintf("--only leaves out %s, of the same pod, StatefulSet or custom resource as %s. Bytes of different times can break a database.", strings.Join(staying, ", "), group[first]))
 		}
 	}
 	slices.Sort(c.claims)

@@ -25,6 +25,8 @@ type facts struct {
 	present *corev1.PersistentVolume
 	// pods are those of the claim's namespace.
 	pods []corev1.Pod
+	// swapped are the live claims of all swaps.
+	swapped []*corev1.PersistentVolumeClaim
 }
 
 // stage orders the steps of all swaps: none takes a step while another has an earlier one to take.
@@ -131,11 +133,16 @@ func (f facts) withWantedVolume() step {
 		}
 		return step{action: pinVolume, claim: f.live, pin: pin}
 	case f.live.DeletionTimestamp != nil && (outlives(f.wanted, f.live) || f.isHeldAside()):
-		return f.letClaimGo()
+		return f.letGo(f.live)
 	case f.live.DeletionTimestamp == nil && f.live.Status.Phase == corev1.ClaimBound && f.live.Spec.VolumeName == f.wanted.Name:
 		return step{stage: finished, action: nothing}
 	}
-	return step{stage: binding, action: wait, reason: "Kubernetes to bind PVC " + kube.Name(f.live) + " to PersistentVolume " + f.wanted.Name}
+	reason := "Kubernetes to bind PVC " + kube.Name(f.live) + " to PersistentVolume " + f.wanted.Name
+	if f.live.DeletionTimestamp != nil {
+		return step{stage: binding, action: wait, reason: reason}
+	}
+	// Kubernetes does not try a binding again that has stopped half way, until its next look at every claim.
+	return step{stage: binding, action: nudgeClaim, claim: f.live, reason: reason}
 }
 
 // isHeldAside reports whether Kubernetes gave the reserved volume to a claim that was deleted before it learned of that.
@@ -156,7 +163,7 @@ func (f facts) leaveTemporaryClaim() step {
 // removeImportingClaim takes a claim without a volume, which must go before the wanted one is reserved for its name.
 func (f facts) removeImportingClaim() step {
 	if f.live.DeletionTimestamp != nil {
-		return f.letClaimGo()
+		return f.letGo(f.live)
 	}
 	return step{stage: deletingClaims, action: deleteClaim, claim: f.live, reason: "it has no volume, and CDI would import into the one that it is to get"}
 }
@@ -165,12 +172,14 @@ func (f facts) removeImportingClaim() step {
 func (f facts) withReservedVolume() step {
 	live := f.live
 	switch {
+	case live == nil && f.goingSibling() != nil:
+		return step{stage: binding, action: wait, reason: f.letGo(f.goingSibling()).reason}
 	case live == nil:
 		return step{stage: binding, action: createClaim}
 	case f.bindsOnceReserved():
 		return step{stage: bindingEarly, action: nudgeClaim, claim: live, reason: "Kubernetes to bind PVC " + kube.Name(live) + " to PersistentVolume " + f.wanted.Name}
 	case live.DeletionTimestamp != nil:
-		return f.letClaimGo()
+		return f.letGo(f.live)
 	case belongsTo(f.present, live):
 		return step{stage: deletingClaims, action: deleteClaim, claim: live, reason: "it gets another volume, and its own is under the trash's marks"}
 	case f.present != nil && mayBind(f.present, live):
@@ -201,17 +210,17 @@ func fits(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) 
 		ptr.Deref(claim.Spec.VolumeAttributesClassName, "") == ptr.Deref(volume.Spec.VolumeAttributesClassName, "")
 }
 
-// letClaimGo takes a Terminating claim whose volume is safe.
-func (f facts) letClaimGo() step {
-	pods := PodsOn(f.pods, f.live.Name)
+// letGo takes a Terminating claim whose volume is safe.
+func (f facts) letGo(claim *corev1.PersistentVolumeClaim) step {
+	pods := PodsOn(f.pods, claim.Name)
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	if len(pods) > 0 {
-		return step{stage: deletingPods, action: deletePods, pods: pods, reason: "it keeps Terminating PVC " + f.live.Name + " from going, whose volume is safe"}
+		return step{stage: deletingPods, action: deletePods, pods: pods, reason: "it keeps Terminating PVC " + claim.Name + " from going, whose volume is safe"}
 	}
-	if stopping := PodsOn(f.pods, f.live.Name); len(stopping) > 0 {
+	if stopping := PodsOn(f.pods, claim.Name); len(stopping) > 0 {
 		return step{stage: binding, action: wait, reason: "pod " + kube.Name(&stopping[0]) + " to stop"}
 	}
-	return step{stage: binding, action: wait, reason: goingOf(f.live)}
+	return step{stage: binding, action: wait, reason: goingOf(claim)}
 }
 
 func goingOf(claim *corev1.PersistentVolumeClaim) string {

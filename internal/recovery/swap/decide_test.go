@@ -94,7 +94,7 @@ func TestTheNextStepOfASwap(t *testing.T) {
 		"by a person, without a note":  {[]event{func(f *facts) { f.wanted.Spec.ClaimRef.UID = "" }}, bindingEarly, reserve, ""},
 		"it is not Released yet":       {[]event{func(f *facts) { f.wanted.Status.Phase = corev1.VolumeBound }}, securingVolumes, wait, ""},
 		"the claim has it":             {[]event{arrived}, finished, nothing, ""},
-		"the claim does not know yet":  {[]event{arrived, names("")}, binding, wait, ""},
+		"the claim does not know yet":  {[]event{arrived, names("")}, binding, nudgeClaim, ""},
 		"a blank claim has the name":   {[]event{blank}, securingVolumes, pinVolume, trash.PinReplaced},
 		"protection can be turned off": {[]event{blank, protected, reserved}, securingVolumes, pinVolume, trash.PinReplaced},
 		"the blank volume is pinned":   {[]event{blank, pinned}, securingVolumes, reserve, ""},

@@ -11,15 +11,19 @@ import (
 	"github.com/holdfast-dev/holdfast/internal/kube"
 )
 
+// owners returns those that the claim had, as this run or an earlier one saw them.
+func (s *Swap) owners() []metav1.OwnerReference {
+	if len(s.Claim.OwnerReferences) == 0 {
+		return s.notedOwners
+	}
+	return s.Claim.OwnerReferences
+}
+
 // keepLivingOwners gives a claim that is made again the owners that it had, so that its operator still knows it.
 // It leaves out one that has gone or cannot be read: the garbage collector deletes a claim whose owners are gone.
 func (w Swapper) keepLivingOwners(ctx context.Context, s *Swap) error {
-	owners := s.Claim.OwnerReferences
-	if len(owners) == 0 {
-		owners = s.notedOwners
-	}
 	var living []metav1.OwnerReference
-	for _, ref := range owners {
+	for _, ref := range s.owners() {
 		owner := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
 		err := w.Client.Get(ctx, client.ObjectKey{Namespace: w.Namespace, Name: ref.Name}, owner)
 		switch {

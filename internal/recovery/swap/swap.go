@@ -39,7 +39,7 @@ const maxReplacements = 5
 
 // Swap is one claim, and the bytes that it is to get.
 type Swap struct {
-	// Claim has the namespace and name, and whatever else is known of its manifest. It must have no owners.
+	// Claim has the namespace and name, and whatever else is known of its manifest. Of its owners, it gets those that are still there.
 	Claim *corev1.PersistentVolumeClaim
 	// Marks are annotations that the claim gets once it has the volume, whoever made it.
 	Marks map[string]string
@@ -168,10 +168,16 @@ func (w Swapper) gather(ctx context.Context, swaps []*Swap) ([]facts, error) {
 	if err := w.Client.List(ctx, &pods, client.InNamespace(w.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing the pods of namespace %s: %w", w.Namespace, err)
 	}
+	var swapped []*corev1.PersistentVolumeClaim
+	for i := range claims.Items {
+		if slices.ContainsFunc(swaps, func(s *Swap) bool { return s.Claim.Name == claims.Items[i].Name }) {
+			swapped = append(swapped, &claims.Items[i])
+		}
+	}
 	all := make([]facts, len(swaps))
 	errs := w.Ledger.Each(len(swaps), func(i int) error {
 		known := &all[i]
-		known.Swap, known.pods = swaps[i], pods.Items
+		known.Swap, known.pods, known.swapped = swaps[i], pods.Items, swapped
 		for j := range claims.Items {
 			switch claim := &claims.Items[j]; {
 			case claim.Name == known.Claim.Name:

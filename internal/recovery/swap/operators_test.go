@@ -1,0 +1,42 @@
+package swap
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func controlledBy(apiVersion, kind, name string) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: name, Controller: new(true)}}
+}
+
+func TestAnOperatorGetsNoClaimBackUntilAllOfItsOldOnesHaveGone(t *testing.T) {
+	cluster, set := controlledBy("example.com/v1", "Cluster", "db"), controlledBy("apps/v1", "StatefulSet", "db")
+	for name, c := range map[string]struct {
+		owners, noted, ofOther []metav1.OwnerReference
+		otherIsNew             bool
+		want                   action
+	}{
+		"the primary's claim is still going": {owners: cluster, ofOther: cluster, want: wait},
+		"and this is a second run":           {noted: cluster, ofOther: cluster, want: wait},
+		"it has been made again":             {owners: cluster, ofOther: cluster, otherIsNew: true, want: createClaim},
+		"it is another database's":           {owners: cluster, ofOther: controlledBy("example.com/v1", "Cluster", "other"), want: createClaim},
+		"a StatefulSet would not wait":       {owners: set, ofOther: set, want: createClaim},
+		"neither has an owner":               {want: createClaim},
+	} {
+		t.Run(name, func(t *testing.T) {
+			other := pendingClaim("db-1", "other")
+			other.OwnerReferences = c.ofOther
+			if !c.otherIsNew {
+				other.DeletionTimestamp = &metav1.Time{}
+			}
+			f := facts{Swap: &Swap{Claim: pendingClaim("db-2", ""), Volume: volumeInTrash("db-2"), notedOwners: c.noted}, wanted: volumeInTrash("db-2")}
+			f.Claim.OwnerReferences, f.swapped = c.owners, []*corev1.PersistentVolumeClaim{other}
+			f.wanted.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "shop", Name: "db-2"}
+			f.writeNote(f.wanted)
+			require.Equal(t, c.want, decide(f).action)
+		})
+	}
+}
