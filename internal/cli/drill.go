@@ -50,6 +50,7 @@ func (a *app) drill() *cobra.Command {
 	command.MarkFlagsMutuallyExclusive("from-latest", "from-backup", "from-schedule")
 	_ = command.RegisterFlagCompletionFunc("from-backup", a.completeBackups(&d.VeleroNamespace))
 	durationVar(flags, &d.MaxAge, "max-age", 0, "Fail if the backup is older than this, such as 26h or 7d")
+	flags.Lookup("max-age").DefValue = ""
 	flags.IntVar(&d.MaxBackups, "max-backups", drill.DefaultMaxBackups, "Look in at most this many of a namespace's backups")
 	flags.StringVar(&d.VerifyImage, "verify-image", "", "Run this image on each restored PVC, which is at /data, or /dev/data in block mode")
 	flags.StringVar(&d.VerifyCommand, "verify-command", "", "Run this with sh -c in that image; $HOLDFAST_CLAIM names the PVC")

@@ -29,6 +29,9 @@ type source struct {
 	elsewhere []string
 }
 
+// mostShared bounds the memory that downloads take. Most namespaces need the same few backups, but each may need older ones too.
+const mostShared = 10
+
 // downloads lets the drills of many namespaces download a backup of them all once.
 type downloads struct {
 	mutex    sync.Mutex
@@ -44,7 +47,7 @@ func (d *drill) withLibrary(ctx context.Context, read func(*points.Library) erro
 	}
 	d.downloads.mutex.Lock()
 	defer d.downloads.mutex.Unlock()
-	if d.downloads.byBackup == nil {
+	if d.downloads.byBackup == nil || len(d.downloads.byBackup) > mostShared {
 		d.downloads.byBackup = library.Contents
 	}
 	library.Contents = d.downloads.byBackup
@@ -176,7 +179,7 @@ func (d *drill) judgeAge(lost *losses) {
 	if age := d.ageOf(d.backup); limit > 0 && age > limit {
 		d.because(BackupTooOld)
 		lost.add("backup %s is %s old, and the limit is %s. See whether its Schedule still runs: velero schedule get",
-			d.backup.Name, duration.HumanDuration(age), duration.HumanDuration(limit))
+			d.backup.Name, age.Round(time.Second), limit)
 	}
 }
 
