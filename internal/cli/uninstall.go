@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -58,8 +59,7 @@ func (a *app) runUninstall(ctx context.Context, uninstaller uninstall.Uninstalle
 		return err
 	}
 	if uninstall.Blocked(plan) {
-		blocking := slices.DeleteFunc(slices.Clone(plan), func(item uninstall.Item) bool { return item.Action != uninstall.Block })
-		return errors.Join(show(a, change[uninstall.Item]{agreed.dryRun, newList(plan)}, uninstallTable(blocking)), failedError{uninstall.ErrBlocked})
+		return errors.Join(show(a, change[uninstall.Item]{agreed.dryRun, newList(plan)}, obstacles(plan)), failedError{uninstall.ErrBlocked})
 	}
 	var problems []error
 	if !agreed.dryRun && slices.ContainsFunc(plan, uninstall.Item.Changes) {
@@ -85,6 +85,28 @@ func requireNothingLeft(ctx context.Context, uninstaller uninstall.Uninstaller) 
 		return nil
 	}
 	return failed("not all is removed. If a mark has come back, stop what writes it, and run this again:\n%s", strings.TrimSpace(uninstallTable(left).String()))
+}
+
+// obstacles is a blocked plan for people. Thousands of snapshots may be in the way for one reason, so it names a few for each.
+type obstacles []uninstall.Item
+
+func (plan obstacles) String() string {
+	const mostNamed = 5
+	byReason := map[string][]string{}
+	for _, item := range plan {
+		if item.Action == uninstall.Block {
+			byReason[item.Reason] = append(byReason[item.Reason], "  "+item.Kind+" "+path.Join(item.Namespace, item.Name))
+		}
+	}
+	var lines []string
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		objects := byReason[reason]
+		if len(objects) > mostNamed {
+			objects = append(objects[:mostNamed], fmt.Sprintf("  and %d more, which --output json lists", len(objects)-mostNamed))
+		}
+		lines = append(append(lines, "In the way, as "+reason), objects...)
+	}
+	return paragraph(lines)
 }
 
 func uninstallTable(items []uninstall.Item) *table {
