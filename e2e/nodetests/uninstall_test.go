@@ -3,35 +3,31 @@
 package nodetests
 
 import (
-	"context"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/holdfast-dev/holdfast/e2e/manual"
-	"github.com/holdfast-dev/holdfast/e2e/node"
 	"github.com/holdfast-dev/holdfast/e2e/story"
 )
 
-func TestUninstallingLeavesVeleroAsItWas(t *testing.T) {
-	velero := story.SharedVelero(t)
+// The chart's test has the steps before and after this one.
+func TestUninstallingWithoutHelmLeavesNoObjectAndNoLease(t *testing.T) {
+	cluster := story.Shared(t)
 	follow(t, "As a sidecar")
-	require.Contains(t, velero.CLI("plugin", "get", "--timeout="+story.Patience.String()), "holdfast.dev/")
-	t.Cleanup(func() {
-		line, err := manual.PluginAdd()
-		require.NoError(t, err)
-		velero.Type(line, node.HoldfastImage)
-		require.NoError(t, running.AwaitVelero(context.Background()))
-	})
+	story.Eventually(t, func(t require.TestingT) { require.Contains(t, installed(cluster), "lease.coordination.k8s.io/holdfast-") })
 
-	follow(t, "Uninstall")
+	follow(t, "2, without Helm")
 
-	require.NotContains(t, velero.CLI("plugin", "get", "--timeout="+story.Patience.String()), "holdfast.dev/")
-	require.NotContains(t, story.Get[appsv1.Deployment](velero.Cluster, "velero", "velero").Spec.Template.Spec.String(), "holdfast")
-	left := velero.Must("kubectl", "get", "--namespace=velero", "--output=name", strings.Join(installedKinds, ","))
-	require.NotContains(t, left, "holdfast")
+	pod := story.Get[appsv1.Deployment](cluster, "velero", "velero").Spec.Template.Spec
+	pod.InitContainers = nil
+	require.NotContains(t, pod.String(), "holdfast")
+	story.Eventually(t, func(t require.TestingT) { require.NotContains(t, installed(cluster), "holdfast") })
 }
 
-var installedKinds = []string{"serviceaccounts", "secrets", "roles", "rolebindings", "clusterroles", "clusterrolebindings", "deployments", "cronjobs"}
+// installed names the objects of the kinds that an install makes.
+func installed(cluster *story.Cluster) string {
+	cluster.T.Helper()
+	return cluster.Must("kubectl", "get", "--namespace=velero", "--output=name", "serviceaccounts,secrets,roles,rolebindings,clusterroles,clusterrolebindings,"+
+		"deployments,cronjobs,leases,validatingadmissionpolicies,validatingadmissionpolicybindings")
+}
