@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/pkg/datavolumes"
 )
@@ -15,7 +16,7 @@ var (
 	// Deleting one of these deletes data, and an owner takes a claim out of retention.
 	// Nor do they get their children back: recover and rollback replace claims.
 	kindsWithData = []schema.GroupKind{
-		kube.ClaimKind, kube.VolumeKind, datavolumes.Kind,
+		kube.ClaimKind, kube.VolumeKind, datavolumes.Kind, groups.ContentKind,
 		{Group: kube.SnapshotKind.Group, Kind: "VolumeSnapshotContent"},
 		{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"},
 	}
@@ -39,7 +40,7 @@ var (
 		{Group: "postgresql.k8s.enterprisedb.io", Kind: "Cluster"},
 	}
 	// An owner in one of these groups stands for snapshots that were taken once, and its controller deletes them if it starts again.
-	groupsOfSnapshotOwners = []string{"snapshot.kubevirt.io", "groupsnapshot.storage.k8s.io"}
+	groupsOfSnapshotOwners = []string{"snapshot.kubevirt.io", groups.SnapshotKind.Group}
 )
 
 func whyLeftAloneByDefault(child, owner schema.GroupKind) string {

@@ -71,6 +71,9 @@ func (s *Session) writeSnapshotRecords(item *unstructured.Unstructured, recorded
 
 func weight(snapshot records.Snapshot) int {
 	total := 0
+	for _, owner := range snapshot.Owners {
+		total += owner.Size()
+	}
 	for _, metadata := range []map[string]string{snapshot.Labels, snapshot.Annotations} {
 		for key, value := range metadata {
 			total += len(key) + len(value)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/owners"
 	"github.com/holdfast-dev/holdfast/pkg/keys"
@@ -61,8 +62,10 @@ func (s *Session) followOwners(ctx context.Context, r *restoring, settings *sett
 	}
 	s.followRecoveredClaims(ctx, r, settings)
 	// A VolumeSnapshot comes from its record, and the follow-up action skips its archived copy.
-	if !r.Skip && r.kind != kube.SnapshotKind {
+	if !r.Skip && !isOmitted(r.item) && r.kind != kube.SnapshotKind {
 		object := owners.Object{APIVersion: r.item.GetAPIVersion(), Kind: r.kind.Kind, Namespace: r.op.Namespace, Name: r.item.GetName()}
+		// So does a VolumeGroupSnapshot, but every Velero archives one, with its owners.
+		object.Unlabelled = r.kind == groups.SnapshotKind
 		s.match(ctx, r, settings, object, r.archived, r.handsOff)
 	}
 	s.relinking.askForRollCall(&r.op)
@@ -127,7 +130,7 @@ func (s *Session) referencesToPutBack(ctx context.Context, settings *settings, c
 		return nil, child.HandsOff, nil
 	}
 	if overrides.IgnoresOwners(old.GetAnnotations()) {
-		return nil, keys.IgnoreFields + " lists its ownerReferences", nil
+		return nil, keys.IgnoreFields + " lists its ownerReferences, or does not parse", nil
 	}
 	childKind, err := s.spell(settings, child.APIVersion, child.Kind)
 	if err != nil {
