@@ -23,7 +23,7 @@ controller:
     deleteAfter: ""
   # Report the PVCs and volumes that are due, and delete none.
   noDelete: false
-  # How old a namespace's newest backup may be, unless it has holdfast.dev/max-age. Empty means the controller's default.
+  # How old a namespace's newest backup may be, unless it has holdfast.dev/max-age. Empty means any age.
   maxAge: ""
   # The right to download backups, Secrets included, for the metrics of each namespace's protection. See rbac/backups.yaml.
   readBackups: true
