@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,7 +16,8 @@ import (
 type Storage struct {
 	Root string
 	// writer is held for a cut under Faults.Writer.
-	writer sync.Mutex
+	writer     sync.Mutex
+	aroundCuts atomic.Pointer[func(namespace string, cut func() error) error]
 }
 
 // entry is what the driver knows of a volume, a snapshot or a group, beside its files.

@@ -22,9 +22,18 @@ func Counter(folder string) (int, error) {
 	return strconv.Atoi(string(data))
 }
 
+// AroundCuts has every cut from now on run by a function, which can keep the namespace's pods from writing meanwhile.
+func (s *Storage) AroundCuts(around func(namespace string, cut func() error) error) {
+	s.aroundCuts.Store(&around)
+}
+
 // betweenWrites runs a cut. Under Faults.Writer cuts take turns, so no two hold the same counter however they are timed.
 // The write before a cut tells its snapshots from blank volumes, and the write after it from the live ones.
 func (s *Storage) betweenWrites(namespace string, faults Faults, cut func() error) error {
+	if around := s.aroundCuts.Load(); around != nil {
+		bare := cut
+		cut = func() error { return (*around)(namespace, bare) }
+	}
 	if !faults.Writer {
 		return cut()
 	}

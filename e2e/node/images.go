@@ -46,6 +46,11 @@ func writeImages(ctx context.Context, tools *toolchain.Toolchain, archive string
 	if err != nil {
 		return err
 	}
+	if hasOperator(tools) {
+		if err := addOperatorImages(specs, tools); err != nil {
+			return err
+		}
+	}
 	images := map[string]v1.ImageIndex{HoldfastImage: holdfast}
 	for name, spec := range specs {
 		spec.Architecture = runtime.GOARCH

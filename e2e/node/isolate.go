@@ -34,13 +34,19 @@ var initScript string
 // Inside says whether Rerun started this program.
 func Inside() bool { return os.Getenv(pidVariable) != "" }
 
+// Options say what a node has beside Velero and Holdfast.
+type Options struct {
+	// Operator builds and installs CloudNativePG.
+	Operator bool
+}
+
 // Rerun builds what a node needs into dir, and runs this program again inside new namespaces, where it can call Start.
 // When it returns, every process, container and mount of the node has gone.
-func Rerun(ctx context.Context, dir string) error {
+func Rerun(ctx context.Context, dir string, options Options) error {
 	if err := Check(); err != nil {
 		return err
 	}
-	if err := prepare(ctx, dir); err != nil {
+	if err := prepare(ctx, dir, options); err != nil {
 		return err
 	}
 	self, err := os.Executable()
@@ -54,10 +60,15 @@ func Rerun(ctx context.Context, dir string) error {
 }
 
 // prepare does what may need the network.
-func prepare(ctx context.Context, dir string) error {
+func prepare(ctx context.Context, dir string, options Options) error {
 	tools, err := toolchain.EnsureForNode(ctx, os.Stderr)
 	if err != nil {
 		return err
+	}
+	if options.Operator {
+		if err := tools.AddOperator(ctx, os.Stderr); err != nil {
+			return err
+		}
 	}
 	for _, program := range systemPrograms {
 		if tools.Programs[program], err = find(program); err != nil {

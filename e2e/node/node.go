@@ -48,7 +48,7 @@ func Start(ctx context.Context) (*Node, error) {
 	if n.Cluster, err = l.StartCluster(ctx, "main"); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{n.writeConfigs, n.startContainerd, n.startKubelet, n.installVelero, n.addPlugin} {
+	for _, step := range []func(context.Context) error{n.writeConfigs, n.serveNames, n.startContainerd, n.pauseForCuts, n.startKubelet, n.applyOperator, n.installVelero, n.addPlugin, n.awaitOperator} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (n *Node) writeConfigs(context.Context) error {
 	if err != nil {
 		return err
 	}
-	values := map[string]string{"SANDBOX_IMAGE": sandboxImage, "CNI_FOLDER": plugins, "CONFIG_FOLDER": n.config(""), "ADDRESS_RANGE": addressRange}
+	values := map[string]string{"SANDBOX_IMAGE": sandboxImage, "CNI_FOLDER": plugins, "CONFIG_FOLDER": n.config(""), "ADDRESS_RANGE": addressRange, "ADDRESS": address}
 	files, err := configs.ReadDir("config")
 	if err := errors.Join(err, os.MkdirAll(n.config(""), 0o700)); err != nil {
 		return err

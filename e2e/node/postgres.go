@@ -30,6 +30,12 @@ func checkPostgres() error {
 	return err
 }
 
+// postgresParts run a server. From pg_ctl on, they are what an operator needs to make and steer a replica.
+var postgresParts = []string{
+	"bin/postgres", "bin/initdb", "bin/psql", "bin/pg_isready", "lib/plpgsql.so", "lib/dict_snowball.so",
+	"bin/pg_ctl", "bin/pg_controldata", "bin/pg_basebackup", "bin/pg_rewind", "lib/libpqwalreceiver.so",
+}
+
 var library = regexp.MustCompile(`(/\S+) \(0x`)
 
 // postgresImage has each file at the path that it has here, as PostgreSQL finds its parts by where its programs are.
@@ -40,7 +46,7 @@ func postgresImage(ctx context.Context, shell map[string]image.File) (image.Spec
 	}
 	home := filepath.Dir(programs)
 	var paths []string
-	for _, name := range []string{"bin/postgres", "bin/initdb", "bin/psql", "bin/pg_isready", "lib/plpgsql.so", "lib/dict_snowball.so"} {
+	for _, name := range postgresParts {
 		paths = append(paths, filepath.Join(home, name))
 	}
 	linked, err := exec.CommandContext(ctx, "ldd", paths...).Output()

@@ -5,11 +5,7 @@
 package nodetests
 
 import (
-	"context"
-	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,38 +18,11 @@ import (
 var running *node.Node
 
 func TestMain(m *testing.M) {
-	if !node.Inside() {
-		os.Exit(rerunOnANode())
-	}
-	var err error
-	if running, err = node.Start(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "starting the node:", err)
-		os.Exit(1)
-	}
-	story.Share(running.Velero)
-	os.Exit(m.Run())
-}
-
-func rerunOnANode() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	if err := node.Check(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	dir, err := os.MkdirTemp("", "holdfast-node-")
-	if err == nil {
-		err = node.Rerun(ctx, dir)
-	}
-	if err != nil && ctx.Err() == nil {
-		fmt.Fprintf(os.Stderr, "%v\nThe node's logs are in %s\n", err, dir)
-		return 1
-	}
-	_ = os.RemoveAll(dir)
-	if err != nil {
-		return 1
-	}
-	return 0
+	os.Exit(node.Main(node.Options{}, func(started *node.Node) int {
+		running = started
+		story.Share(running.Velero)
+		return m.Run()
+	}))
 }
 
 func awaitReady(cluster *story.Cluster, namespace, pod string) {

@@ -16,6 +16,8 @@ const (
 	OldVelero = "velero-1.14"
 	// EBSDriver is the AWS EBS CSI driver.
 	EBSDriver = "ebs"
+	// CloudNativePG is an operator for PostgreSQL. It runs only on a node.
+	CloudNativePG = "cnpg"
 )
 
 type peer struct {
@@ -27,6 +29,8 @@ type peer struct {
 	unshared []string
 	// crds are folders of the module.
 	crds []string
+	// manifest is the module's file that installs the program, with %s for its version.
+	manifest string
 }
 
 var peers = []peer{
@@ -41,29 +45,53 @@ var peers = []peer{
 	},
 }
 
-// AddPeers adds the peers to a toolchain. They are built once.
+var operator = peer{
+	name: CloudNativePG, module: "github.com/cloudnative-pg/cloudnative-pg", file: "manager", versionVariable: "pkg/versions.buildVersion",
+	unshared: []string{"github.com/cloudnative-pg/...", "github.com/jackc/..."},
+	manifest: "releases/cnpg-%s.yaml",
+}
+
+// AddPeers adds the peers that need no node to a toolchain. They are built once.
 func (t *Toolchain) AddPeers(ctx context.Context, progress io.Writer) error {
+	for i, p := range peers {
+		if err := t.addPeer(ctx, progress, p, fmt.Sprintf("Building peer %d of %d, once: %s", i+1, len(peers), p.name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AddOperator adds CloudNativePG to a toolchain. It is built once.
+func (t *Toolchain) AddOperator(ctx context.Context, progress io.Writer) error {
+	return t.addPeer(ctx, progress, operator, "Building CloudNativePG, once")
+}
+
+func (t *Toolchain) addPeer(ctx context.Context, progress io.Writer, p peer, title string) error {
 	b, err := newBuilder(progress)
 	if err != nil {
 		return err
 	}
-	for i, p := range peers {
-		source := filepath.Join(b.checkout, "e2e", "tools", p.name)
-		pins, err := os.ReadFile(filepath.Join(source, "go.mod"))
-		if err != nil {
-			return err
-		}
-		version := sha256.Sum256(fmt.Append(pins, toolFlags, p))
-		folder, err := b.cached(fmt.Sprintf("%s-%x", p.name, version[:6]), func(folder string) error {
-			title := fmt.Sprintf("Building peer %d of %d, once: %s", i+1, len(peers), p.name)
-			return b.step(title, func() error { return p.build(ctx, source, folder) })
-		})
-		if err != nil {
-			return err
-		}
-		t.Programs[p.name] = filepath.Join(folder, p.file)
+	source := filepath.Join(b.checkout, "e2e", "tools", p.name)
+	pins, err := os.ReadFile(filepath.Join(source, "go.mod"))
+	if err != nil {
+		return err
 	}
+	version := sha256.Sum256(fmt.Append(pins, toolFlags, p))
+	folder, err := b.cached(fmt.Sprintf("%s-%x", p.name, version[:6]), func(folder string) error {
+		return b.step(title, func() error { return p.build(ctx, source, folder) })
+	})
+	if err != nil {
+		return err
+	}
+	t.Programs[p.name] = filepath.Join(folder, p.file)
 	return nil
+}
+
+const manifestFile = "install.yaml"
+
+// ManifestOf returns the file that installs a peer.
+func (t *Toolchain) ManifestOf(peer string) string {
+	return filepath.Join(filepath.Dir(t.Path(peer)), manifestFile)
 }
 
 // CRDsOf returns the folder with a peer's CRD manifests.
@@ -92,5 +120,12 @@ func (p peer) build(ctx context.Context, source, folder string) error {
 			return err
 		}
 	}
-	return nil
+	if p.manifest == "" {
+		return nil
+	}
+	manifest, err := os.ReadFile(filepath.Join(moduleFolder, fmt.Sprintf(p.manifest, strings.TrimPrefix(version, "v"))))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(folder, manifestFile), manifest, 0o644)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -14,6 +15,9 @@ func nodeUp(ctx context.Context) error {
 	if err := node.Check(); err != nil {
 		return err
 	}
+	if value := os.Getenv("CNPG"); value != "" && value != "0" && value != "1" {
+		return fmt.Errorf("CNPG is %q, and must be 0 or 1", value)
+	}
 	if _, err := toolchain.EnsureForNode(ctx, os.Stderr); err != nil {
 		return err
 	}
@@ -23,7 +27,7 @@ func nodeUp(ctx context.Context) error {
 // serveNode runs twice: as the daemon, and again inside the node's namespaces.
 func serveNode(ctx context.Context) error {
 	if !node.Inside() {
-		return asDaemon(func(dir string) error { return node.Rerun(ctx, dir) })
+		return asDaemon(func(dir string) error { return node.Rerun(ctx, dir, node.Options{Operator: os.Getenv("CNPG") == "1"}) })
 	}
 	running, err := node.Start(ctx)
 	if err != nil {

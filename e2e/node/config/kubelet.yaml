@@ -8,6 +8,8 @@ cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
 resolvConf: ""
+clusterDNS: ["${ADDRESS}"]
+clusterDomain: cluster.local
 volumePluginDir: /var/lib/kubelet/flexvolumes
 localStorageCapacityIsolation: false
 # An image that is collected cannot be pulled again.
