@@ -17,6 +17,9 @@ spec:
     - group: snapshot.storage.k8s.io
       kind: VolumeSnapshot
       jsonPointers: [/spec/source]
+    - group: groupsnapshot.storage.k8s.io
+      kind: VolumeGroupSnapshot
+      jsonPointers: [/spec/source]
   syncPolicy:
     # Without this, the rules change only the diff, and a sync still sends the fields.
     syncOptions: [RespectIgnoreDifferences=true]

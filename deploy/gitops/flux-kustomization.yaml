@@ -19,3 +19,5 @@ spec:
         - /spec/resources/limits/storage
     - target: {group: snapshot.storage.k8s.io, kind: VolumeSnapshot}
       paths: [/spec/source]
+    - target: {group: groupsnapshot.storage.k8s.io, kind: VolumeGroupSnapshot}
+      paths: [/spec/source]

@@ -30,7 +30,7 @@ type Faults struct {
 	List      Fault `json:"list,omitzero"`
 	Delete    Fault `json:"delete,omitzero"`
 	Provision Fault `json:"provision,omitzero"`
-	// CutGroup is for group snapshots alone, which Cut affects too.
+	// CutGroup takes the place of Cut for group snapshots.
 	CutGroup Fault `json:"cutGroup,omitzero"`
 	// PauseCutsAt keeps new cuts waiting while the namespace has this many snapshots or more.
 	PauseCutsAt *int `json:"pauseCutsAt,omitempty"`

@@ -80,7 +80,7 @@ func (c *Checker) judge(backup *velerov1.Backup, entry archive.Entry) Item {
 		item.Status, item.Backup, item.Taken = Lost, "", time.Time{}
 		item.Reason = fmt.Sprintf("backup %s has no data for it: %s", backup.Name, cmp.Or(entry.Reason, "it was not bound then"))
 	case entry.Lost():
-		item.Status, item.Reason = NotHeld, "no content has the backup's hold, so its snapshot may be gone. Back up again"
+		item.Status, item.Reason = NotHeld, cmp.Or(entry.Reason, "no content has the backup's hold, so its snapshot may be gone. Back up again")
 	case caveat.Useless:
 		item.Status, item.Reason = Lost, caveat.Reason
 	case caveat.Reason != "":

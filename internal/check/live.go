@@ -28,6 +28,8 @@ type liveSnapshot struct {
 	*holds.Snapshot
 	// content is nil until the snapshot is cut.
 	content *holds.Content
+	// group is its VolumeGroupSnapshot, if it is a member of one.
+	group *holds.Snapshot
 }
 
 func (c *Checker) readLive(ctx context.Context, namespace string) (map[string]liveData, error) {
@@ -36,6 +38,10 @@ func (c *Checker) readLive(ctx context.Context, namespace string) (map[string]li
 		return nil, fmt.Errorf("listing claims: %w", err)
 	}
 	listed, err := snapshots.ListUserSnapshots(ctx, c.Client, namespace)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := snapshots.ListGroupsOf(ctx, c.Client, namespace, listed)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +60,7 @@ func (c *Checker) readLive(ctx context.Context, namespace string) (map[string]li
 	}
 	for _, snapshot := range listed {
 		data := live[snapshot.Namespace]
-		data.snapshots = append(data.snapshots, liveSnapshot{snapshot, contents[snapshot.UID]})
+		data.snapshots = append(data.snapshots, liveSnapshot{snapshot, contents[snapshot.UID], groups.OwnerOf(snapshot)})
 		live[snapshot.Namespace] = data
 	}
 	if namespace == "" {

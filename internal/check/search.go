@@ -76,7 +76,13 @@ func seek(live liveData, unfinishedDisks map[types.UID]bool) []sought {
 	for _, snapshot := range live.snapshots {
 		one := sought{Item: unfound(archive.KindSnapshot, snapshot, snapshot.content != nil)}
 		if snapshot.content != nil {
-			one.handle = holds.HandleOf(snapshot.content).ID
+			one.handle, one.Group = holds.HandleOf(snapshot.content).ID, holds.GroupOf(snapshot.content)
+		}
+		if group := snapshot.group; group != nil {
+			one.GroupSnapshot = group.Name
+			if one.Status == Lost && filters.LabelledOut(group) {
+				one.Status = Excluded
+			}
 		}
 		all = append(all, one)
 	}

@@ -69,7 +69,7 @@ type checkText struct{ *check.Report }
 func (r checkText) String() string {
 	rows := &table{header: []string{"NAMESPACE", "KIND", "NAME", "STATUS", "BACKUP", "AGE", "HELD", "A DELETION LOSES", "NOTE"}, empty: "No claims and no snapshots."}
 	for _, item := range r.Items {
-		rows.add(item.Namespace, item.Kind, item.Name, statusWord(item), item.Backup, age(item.Taken), heldWord(item.Entry), costWords(item), item.Reason)
+		rows.add(item.Namespace, item.Kind, item.Name, statusWord(item), item.Backup, age(item.Taken), heldWord(item.Entry), costWords(item), item.Note())
 	}
 	lines := []string{""}
 	for _, finding := range r.Findings {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/recovery/swap"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
 	"github.com/holdfast-dev/holdfast/internal/velero/filters"
@@ -81,7 +82,8 @@ func (a *app) completeSnapshots(command *cobra.Command, args []string, _ string)
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	names, directive := a.completeNames(command, snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshotList"), namespace)
-	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, snapshots.WorkingPrefix) }), directive
+	ofGroups, _ := a.completeNames(command, schema.GroupVersionKind{Group: groups.APIGroup, Version: "v1beta2", Kind: groups.SnapshotKind.Kind + "List"}, namespace)
+	return slices.DeleteFunc(append(names, ofGroups...), func(name string) bool { return strings.HasPrefix(name, snapshots.WorkingPrefix) }), directive
 }
 
 func (a *app) completeTrash(command *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {

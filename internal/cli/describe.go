@@ -94,7 +94,7 @@ func (d *backupDescription) String() string {
 	}
 	rows := &table{header: []string{"NAMESPACE", "KIND", "NAME", "COVERED BY", "HANDLE", "HELD", "NOTE"}, empty: "It has no claims and no snapshots."}
 	for _, entry := range d.Items {
-		rows.add(entry.Namespace, entry.Kind, entry.Name, string(entry.Cover), entry.Handle, heldWord(entry), entry.Reason)
+		rows.add(entry.Namespace, entry.Kind, entry.Name, string(entry.Cover), entry.Handle, heldWord(entry), entry.Note())
 	}
 	return text + "\n" + rows.String()
 }

@@ -229,11 +229,18 @@ func (r drillText) figures() []string {
 		leftOut = append(leftOut, fmt.Sprintf("%s (%d)", name, r.LeftOut[name]))
 	}
 	return []string{
-		fmt.Sprintf("Verified:       %d claim(s) and %d snapshot(s) from backup %s", r.Claims, r.Snapshots, strings.Join(append([]string{r.Backup}, r.OtherBackups...), " and ")),
+		fmt.Sprintf("Verified:       %d claim(s) and %d snapshot(s)%s from backup %s", r.Claims, r.Snapshots, groupWords(r.Groups), strings.Join(append([]string{r.Backup}, r.OtherBackups...), " and ")),
 		"Started:        " + points.FormatTime(r.Started),
 		"Recovery time:  " + seconds(r.RecoverySeconds),
 		"Age of data:    " + r.dataAge(),
 		"Bytes read:     " + read,
 		"Left out:       " + cmp.Or(strings.Join(leftOut, ", "), "nothing"),
 	}
+}
+
+func groupWords(count int) string {
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", with %d group(s),", count)
 }

@@ -24,7 +24,7 @@ func (a *app) snapshotsList() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			standings, err := holds.NewLedger(c, workers).Survey(command.Context(), nil)
+			standings, err := holds.NewLedger(c, workers).SurveyWithGroups(command.Context(), nil)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,9 @@ func (a *app) snapshotsList() *cobra.Command {
 			slices.SortStableFunc(items, func(a, b holds.Item) int {
 				return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), a.Created.Compare(b.Created))
 			})
-			listing := newSnapshotListing(items, by)
+			// A group's members are listed too, so the sums leave it out.
+			listing := newSnapshotListing(slices.DeleteFunc(slices.Clone(items), func(item holds.Item) bool { return item.IsGroup }), by)
+			listing.Groups = slices.DeleteFunc(slices.Clone(items), func(item holds.Item) bool { return !item.IsGroup })
 			if by != "" {
 				return show(a, listing, withTotals{sumsTable(listing.Sums, by), listing})
 			}
@@ -60,7 +62,10 @@ func (a *app) snapshotsList() *cobra.Command {
 }
 
 func itemName(item holds.Item) string {
-	if item.OfClaim {
+	switch {
+	case item.IsGroup:
+		return "group/" + item.Name
+	case item.OfClaim:
 		return "claim/" + item.Name
 	}
 	return item.Name
@@ -84,5 +89,9 @@ func itemState(item holds.Item) string {
 	if len(missing) > 0 {
 		parts = append(parts, "held by missing backup "+strings.Join(missing, ", "))
 	}
-	return cmp.Or(strings.Join(parts, "; "), string(item.State))
+	state := cmp.Or(strings.Join(parts, "; "), string(item.State))
+	if item.Group != "" {
+		state += "; in group " + item.Group
+	}
+	return state
 }

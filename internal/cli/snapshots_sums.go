@@ -35,8 +35,9 @@ func (b *sumBy) Set(value string) error {
 // snapshotListing has every item also when it has sums, so that --sum-by only adds to the JSON.
 type snapshotListing struct {
 	list[holds.Item]
-	Total protection.Amount `json:"total"`
-	Sums  []snapshotSum     `json:"sums,omitempty"`
+	Groups []holds.Item      `json:"groups,omitempty"`
+	Total  protection.Amount `json:"total"`
+	Sums   []snapshotSum     `json:"sums,omitempty"`
 }
 
 // snapshotSum is the snapshots of one namespace, or those that one backup holds.
@@ -112,7 +113,7 @@ type withTotals struct {
 }
 
 func (t withTotals) String() string {
-	if len(t.listing.Items) == 0 {
+	if len(t.listing.Items)+len(t.listing.Groups) == 0 {
 		return t.rows.String()
 	}
 	var held, orphaned protection.Amount
@@ -138,6 +139,9 @@ func (t withTotals) String() string {
 	lines := []string{"", total}
 	if inSums > t.listing.Total.Count {
 		lines = append(lines, "A snapshot that several backups hold is in the row of each, and once in the total.")
+	}
+	if len(t.listing.Groups) > 0 {
+		lines = append(lines, "A group counts by its members. Storage frees them only all together.")
 	}
 	if withoutSize > 0 {
 		lines = append(lines, fmt.Sprintf("The driver gives no size for %d of them.", withoutSize))

@@ -24,7 +24,7 @@ func (s *sourceFlags) addTo(command *cobra.Command) {
 	flags.StringVar(&s.from.Backup, "from-backup", "", "Take this backup's bytes")
 	flags.StringVar(&s.from.Schedule, "from-schedule", "", "Take this schedule's newest backup that has the data")
 	flags.StringVar(&s.before, "before", "", "Take the newest backup with bytes from before this time: 2026-04-12T09:30Z, with its zone, or 2h for two hours ago")
-	flags.StringSliceVar(&s.from.Snapshots, "from-snapshot", nil, "Take this VolumeSnapshot of the namespace; name one for each PVC")
+	flags.StringSliceVar(&s.from.Snapshots, "from-snapshot", nil, "Take this VolumeSnapshot of the namespace, one for each PVC, or this VolumeGroupSnapshot")
 	flags.IntVar(&s.roller.MaxBackups, "max-backups", 20, "Look in at most this many backups")
 	addVeleroNamespaceFlag(command, &s.roller.VeleroNamespace)
 	addDownloadFlags(command, &s.roller.Download)

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
 	"github.com/holdfast-dev/holdfast/internal/velero/filters"
@@ -24,7 +25,9 @@ import (
 )
 
 // harmlessResources are the resources that a drill restores. None of them starts a process, takes traffic or wakes an operator by its kind.
-var harmlessResources = []string{"persistentvolumeclaims", "configmaps", "secrets", "serviceaccounts", "volumesnapshots.snapshot.storage.k8s.io"}
+var harmlessResources = []string{
+	"persistentvolumeclaims", "configmaps", "secrets", "serviceaccounts", "volumesnapshots.snapshot.storage.k8s.io", "volumegroupsnapshots." + groups.APIGroup,
+}
 
 // checkSetUp finds the backup, or else the namespace to take one of, before anything is made.
 func (d *drill) checkSetUp(ctx context.Context) (err error) {
@@ -197,6 +200,7 @@ func (d *drill) readBackup(ctx context.Context, from *source) (err error) {
 func (d *drill) count(from *source) {
 	d.report.Claims += len(d.claims)
 	d.report.Snapshots = max(d.report.Snapshots, len(d.snapshots))
+	d.report.Groups = max(d.report.Groups, d.countGroups())
 	for name, count := range from.contents.Counts[d.Namespace] {
 		if !slices.Contains(harmlessResources, name) && !strings.HasPrefix(name, "events") {
 			d.report.LeftOut[name] = max(d.report.LeftOut[name], count)
@@ -205,6 +209,23 @@ func (d *drill) count(from *source) {
 	if count := len(d.unrestored) - len(from.elsewhere); count > 0 {
 		d.report.LeftOut["persistentvolumeclaims"] = max(d.report.LeftOut["persistentvolumeclaims"], count)
 	}
+}
+
+// countGroups counts the group snapshots that the claims and snapshots to restore are members of.
+func (d *drill) countGroups() int {
+	handles := map[string]bool{}
+	count := func(storage *records.Storage) {
+		if storage != nil && storage.Group != nil {
+			handles[storage.Group.Handle] = true
+		}
+	}
+	for _, claim := range d.claims {
+		count(claim.Cover().Storage)
+	}
+	for _, snapshot := range d.snapshots {
+		count(&snapshot.Storage)
+	}
+	return len(handles)
 }
 
 // findUnrecorded names the snapshots that a backup without the plugin has dropped without a word.

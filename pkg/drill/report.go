@@ -57,6 +57,8 @@ type Report struct {
 	DataAgeSeconds float64 `json:"dataAgeSeconds"`
 	Claims         int     `json:"claims"`
 	Snapshots      int     `json:"snapshots"`
+	// Groups counts the group snapshots that those claims and snapshots are members of.
+	Groups int `json:"groups,omitempty"`
 	// BytesRead says that the user's own check read every claim.
 	BytesRead bool `json:"bytesRead"`
 	// Checks has one entry for each claim that was to be restored.

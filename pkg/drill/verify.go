@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
@@ -152,6 +153,8 @@ func (d *drill) expectSnapshot(recorded archive.Snapshot) expectation {
 			return snapshots.Verdict{State: snapshots.StateFailed, Cause: "it did not come back. Is the plugin installed?"}, err
 		case facts.Content != nil && holds.HandleOf(facts.Content).ID != recorded.Storage.Handle:
 			return snapshots.Verdict{State: snapshots.StateFailed, Cause: "it came back, but not on snapshot " + recorded.Storage.Handle}, err
+		case recorded.MemberOf != nil && groups.OwnerOf(snapshot) == nil:
+			return snapshots.Verdict{State: snapshots.StateFailed, Cause: "it came back without its VolumeGroupSnapshot " + recorded.MemberOf.Name + ". Upgrade the plugin"}, err
 		}
 		return snapshots.JudgeSnapshot(facts, time.Now()), err
 	}}

@@ -16,7 +16,7 @@ func (l *Ledger) SurveyWithGroups(ctx context.Context, only func(Handle) bool) (
 	// Groups are read first. Whoever starts to need a member after the members were read writes to the group's contents, or has a hold.
 	var ofGroups []Standing
 	err := l.ifGroupsAreVisible(func(ledger *Ledger) (err error) {
-		ofGroups, err = ledger.Survey(ctx, nil)
+		ofGroups, err = ledger.surveyOwn(ctx, nil)
 		return err
 	})
 	if err != nil {
@@ -29,7 +29,7 @@ func (l *Ledger) SurveyWithGroups(ctx context.Context, only func(Handle) bool) (
 			groupOf[member] = i
 		}
 	}
-	standings, err := l.Survey(ctx, func(handle Handle) bool {
+	standings, err := l.surveyOwn(ctx, func(handle Handle) bool {
 		_, isMember := groupOf[handle]
 		return isMember || only == nil || only(handle)
 	})
@@ -51,6 +51,10 @@ func (l *Ledger) SurveyWithGroups(ctx context.Context, only func(Handle) bool) (
 // joinGroup judges a member again, with what only its group's contents say.
 func (s *Standing) joinGroup(group Standing) {
 	groupIsCut := slices.ContainsFunc(group.Entries, func(entry Entry) bool { return entry.Role == RoleCut })
+	s.GroupPolicy = Retain
+	if slices.ContainsFunc(group.Entries, func(entry Entry) bool { return exposed(entry.Member) }) {
+		s.GroupPolicy = Delete
+	}
 	for i := range s.Entries {
 		entry := &s.Entries[i]
 		entry.Group = group.Handle.ID
@@ -62,6 +66,16 @@ func (s *Standing) joinGroup(group Standing) {
 		}
 	}
 	s.Verdict = s.Without()
+}
+
+// Group returns the handle of the group that a snapshot is a member of, or "".
+func (s Standing) Group() string {
+	for _, entry := range s.Entries {
+		if entry.Group != "" {
+			return entry.Group
+		}
+	}
+	return ""
 }
 
 // MemberHandles returns the handles of a group's members, whether or not they have contents.

@@ -61,7 +61,7 @@ func (s Standing) Item(backups Backups) Item {
 	namespace, claim := origin(first.Content)
 	item := Item{
 		Handle: s.Handle, Namespace: namespace, Name: first.Content.Spec.VolumeSnapshotRef.Name,
-		State: StateDangling, Policy: Delete, BoundTo: []string{}, Holds: []HoldInfo{},
+		State: StateDangling, Policy: Delete, BoundTo: []string{}, Holds: []HoldInfo{}, Group: s.Group(),
 	}
 	if claim != "" {
 		item.Name, item.OfClaim = claim, true
@@ -70,7 +70,7 @@ func (s Standing) Item(backups Backups) Item {
 		item.Members = append(item.Members, member.ID)
 	}
 	for _, entry := range s.Entries {
-		item.Contents, item.Group = append(item.Contents, entry.Name), cmp.Or(item.Group, entry.Group)
+		item.Contents = append(item.Contents, entry.Name)
 		if notedRetain(entry.Member) {
 			item.Policy = Retain
 		}
@@ -91,7 +91,25 @@ func (s Standing) Item(backups Backups) Item {
 	if slices.ContainsFunc(item.Holds, func(hold HoldInfo) bool { return hold.Missing }) {
 		item.State = StateOrphaned
 	}
+	item.addMembers(s.Members, backups)
 	return item
+}
+
+// addMembers gives a group the size of its members. One that a backup cut has no name of its own, so it gets their claims'.
+func (item *Item) addMembers(members []Standing, backups Backups) {
+	var claims []string
+	namespace := item.Namespace
+	for _, standing := range members {
+		member := standing.Item(backups)
+		item.Bytes += member.Bytes
+		if member.OfClaim {
+			claims, namespace = append(claims, member.Name), member.Namespace
+		}
+	}
+	if len(claims) > 0 && len(claims) == len(members) {
+		slices.Sort(claims)
+		item.Namespace, item.Name, item.OfClaim = namespace, strings.Join(claims, "+"), true
+	}
 }
 
 func displayRank(entry Entry) int {
@@ -104,12 +122,12 @@ func displayRank(entry Entry) int {
 	return 0
 }
 
-// In reports whether any content of the handle was for a namespace. Every handle is in "".
+// In reports whether any content of the handle, or of a group's member, was for a namespace. Every handle is in "".
 func (s Standing) In(namespace string) bool {
 	return namespace == "" || slices.ContainsFunc(s.Entries, func(e Entry) bool {
 		from, _ := origin(e.Content)
 		return from == namespace
-	})
+	}) || slices.ContainsFunc(s.Members, func(member Standing) bool { return member.In(namespace) })
 }
 
 // origin returns the namespace that a content was made for, and the claim there if it was made for one.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +31,8 @@ type Standing struct {
 	Err error
 	// Members is set for a group. It has those of its snapshots that have a content.
 	Members []Standing
+	// GroupPolicy is set for a member whose group has a content here. It is Delete if any of those has that in force.
+	GroupPolicy snapshotv1.DeletionPolicy
 }
 
 // Entry is a content with the objects that depend on it.
@@ -79,6 +82,12 @@ func (e Entry) without(ids []string) Member {
 // Survey reads every handle that only accepts, or all if it is nil, and judges each. It changes nothing.
 // It leaves groups out: SurveyWithGroups has those too.
 func (l *Ledger) Survey(ctx context.Context, only func(Handle) bool) ([]Standing, error) {
+	standings, err := l.SurveyWithGroups(ctx, only)
+	return slices.DeleteFunc(standings, func(s Standing) bool { return s.Handle.IsGroup || only != nil && !only(s.Handle) }), err
+}
+
+// surveyOwn reads the kinds of one Ledger, and knows nothing of the other's.
+func (l *Ledger) surveyOwn(ctx context.Context, only func(Handle) bool) ([]Standing, error) {
 	// Contents are read first. A snapshot that is missing afterwards has gone for good, rather than not come yet.
 	groups, err := l.contentsByHandle(ctx)
 	if err != nil {

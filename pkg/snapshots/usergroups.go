@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/groups"
@@ -28,6 +29,27 @@ func ListUserGroups(ctx context.Context, c client.Client, namespace string) (Use
 		}
 	}
 	return users, nil
+}
+
+// ListGroupsOf is ListUserGroups for a caller that only wants the groups of some snapshots. It makes no
+// call if none is a member, and does without the groups if it may not read them.
+func ListGroupsOf(ctx context.Context, c client.Client, namespace string, members []*holds.Snapshot) (UserGroups, error) {
+	if !slices.ContainsFunc(members, func(snapshot *holds.Snapshot) bool { return groups.OwnerOf(snapshot) != nil }) {
+		return nil, nil
+	}
+	listed, err := ListUserGroups(ctx, c, namespace)
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return listed, err
+}
+
+// MembersOf returns those of some VolumeSnapshots that a VolumeGroupSnapshot of a name owns.
+func MembersOf(group string, among []*holds.Snapshot) []*holds.Snapshot {
+	return slices.DeleteFunc(slices.Clone(among), func(snapshot *holds.Snapshot) bool {
+		owner := groups.OwnerOf(snapshot)
+		return owner == nil || owner.Name != group
+	})
 }
 
 // OwnerOf returns the group that a VolumeSnapshot is a member of, or nil.

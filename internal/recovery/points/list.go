@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-dev/holdfast/internal/groups"
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
 	"github.com/holdfast-dev/holdfast/internal/velero/filters"
@@ -25,6 +26,9 @@ import (
 
 // FromUsersSnapshot is a VolumeSnapshot that a user took. Only a person chooses one, so no Plan has it.
 const FromUsersSnapshot Kind = "snapshot"
+
+// FromUsersGroup is a VolumeGroupSnapshot. Its members are points too.
+const FromUsersGroup Kind = "group-snapshot"
 
 // Point is one thing that a namespace, or some of it, can be brought back from.
 type Point struct {
@@ -127,6 +131,7 @@ func (f Facts) points(own []*holds.Snapshot) []Point {
 		}
 		add(FromUsersSnapshot, snapshot.Name, taken.Time, ClaimOf(snapshot), lacks...)
 	}
+	all = append(all, groupPoints(own, all)...)
 	for _, snapshot := range f.Dangling {
 		if !snapshot.Present {
 			add(FromSnapshot, snapshot.Name, snapshot.Created, "")
@@ -137,6 +142,25 @@ func (f Facts) points(own []*holds.Snapshot) []Point {
 	}
 	slices.SortStableFunc(all, func(a, b Point) int { return b.Time.Compare(a.Time) })
 	return all
+}
+
+// groupPoints joins the points of the snapshots that one VolumeGroupSnapshot owns.
+func groupPoints(own []*holds.Snapshot, single []Point) []Point {
+	var joined []Point
+	for _, snapshot := range own {
+		owner := groups.OwnerOf(snapshot)
+		if owner == nil {
+			continue
+		}
+		member := single[slices.IndexFunc(single, func(point Point) bool { return point.Kind == FromUsersSnapshot && point.Name == snapshot.Name })]
+		at := slices.IndexFunc(joined, func(point Point) bool { return point.Name == owner.Name })
+		if at < 0 {
+			at, joined = len(joined), append(joined, Point{Kind: FromUsersGroup, Name: owner.Name, Time: member.Time, Claims: []string{}, Lacks: []Lack{}})
+		}
+		joined[at].Claims = slices.Sorted(slices.Values(slices.Concat(joined[at].Claims, member.Claims)))
+		joined[at].Lacks = append(joined[at].Lacks, member.Lacks...)
+	}
+	return joined
 }
 
 // backupPoint judges a backup by its own account, by the live claims, and by the backup before it.

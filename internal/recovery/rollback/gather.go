@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
@@ -108,6 +110,9 @@ func (r *Roller) readNamespace(ctx context.Context, request Request) (facts, *po
 	}
 	f.volumes, f.pods = library.Volumes, pods.Items
 	f.workloads, err = library.Workloads(ctx, f.Namespace)
+	for _, name := range slices.Sorted(maps.Keys(f.live)) {
+		f.workloads.AddClaim(f.live[name], "")
+	}
 	return f, library, err
 }
 
@@ -133,20 +138,33 @@ func (r *Roller) readSource(ctx context.Context, library *points.Library, f *fac
 		return searchBackups(ctx, library, f)
 	}
 	for _, name := range sorted(f.Snapshots) {
-		snapshot, err := kube.Find[holds.Snapshot](ctx, r.Client, f.Namespace, name)
+		named, err := r.snapshotsNamed(ctx, f.Namespace, name)
 		if err != nil {
 			return err
 		}
-		if snapshot == nil {
-			return fmt.Errorf("namespace %s has no VolumeSnapshot %s. See: holdfast points %[1]s", f.Namespace, name)
+		for _, snapshot := range named {
+			content, err := snapshots.ContentOf(ctx, r.Client, snapshot)
+			if err != nil {
+				return err
+			}
+			f.snapshots = append(f.snapshots, userSnapshot{snapshot, content})
 		}
-		content, err := snapshots.ContentOf(ctx, r.Client, snapshot)
-		if err != nil {
-			return err
-		}
-		f.snapshots = append(f.snapshots, userSnapshot{snapshot, content})
 	}
 	return nil
+}
+
+// snapshotsNamed returns the VolumeSnapshot of a name, or else the members of the VolumeGroupSnapshot of that name.
+func (r *Roller) snapshotsNamed(ctx context.Context, namespace, name string) ([]*holds.Snapshot, error) {
+	snapshot, err := kube.Find[holds.Snapshot](ctx, r.Client, namespace, name)
+	if snapshot != nil || err != nil {
+		return []*holds.Snapshot{snapshot}, err
+	}
+	all, err := snapshots.ListUserSnapshots(ctx, r.Client, namespace)
+	members := snapshots.MembersOf(name, all)
+	if err == nil && len(members) == 0 {
+		err = fmt.Errorf("namespace %s has no VolumeSnapshot %s, and no VolumeGroupSnapshot of that name with members. See: holdfast points %[1]s", namespace, name)
+	}
+	return members, err
 }
 
 // searchBackups reads ever older backups until one has the data.

@@ -151,11 +151,23 @@ func (f facts) fromSnapshots() (source, error) {
 		}
 		s.offers[claim] = one
 	}
-	if len(times) > 1 {
+	if len(times) > 1 && !f.snapshotsAreOneGroup() {
 		spread := slices.MaxFunc(times, time.Time.Compare).Sub(slices.MinFunc(times, time.Time.Compare))
 		s.warnings = append(s.warnings, fmt.Sprintf("The snapshots were taken up to %s apart. They fit together only if nothing wrote meanwhile.", spread.Round(time.Millisecond)))
 	}
 	return s, nil
+}
+
+// snapshotsAreOneGroup goes by the contents, which a tenant cannot write.
+func (f facts) snapshotsAreOneGroup() bool {
+	groupOf := func(snapshot userSnapshot) string {
+		if snapshot.content == nil {
+			return ""
+		}
+		return holds.GroupOf(snapshot.content)
+	}
+	first := groupOf(f.snapshots[0])
+	return first != "" && !slices.ContainsFunc(f.snapshots, func(snapshot userSnapshot) bool { return groupOf(snapshot) != first })
 }
 
 func (f facts) fromVolumes() (source, error) {

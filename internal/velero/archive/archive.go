@@ -185,6 +185,10 @@ func (c *Contents) add(resource, namespace, file string, data io.Reader, backup 
 	record, _, err := records.ReadClaim(claim, backup)
 	if c.brief {
 		abridge(claim)
+	} else {
+		workloads := c.Workloads[namespace]
+		workloads.AddClaim(claim, backup.Spec.VolumeGroupSnapshotLabelKey)
+		c.Workloads[namespace] = workloads
 	}
 	c.Claims = append(c.Claims, Claim{claim, record, err})
 	return nil

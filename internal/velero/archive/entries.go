@@ -40,15 +40,18 @@ type Entry struct {
 	Held bool `json:"held"`
 	// Foreign says that another cluster keeps the hold.
 	Foreign bool `json:"foreign"`
+	// Group is the handle of the group snapshot that it is a member of, and GroupSnapshot the user's VolumeGroupSnapshot for that.
+	Group         string `json:"group,omitempty"`
+	GroupSnapshot string `json:"groupSnapshot,omitempty"`
 }
 
 // Entries joins a backup's records with how their handles stand in a cluster.
 func (c *Contents) Entries(backup *velerov1.Backup, standings []holds.Standing, cluster string) []Entry {
-	id, held := records.HoldID(backup), map[holds.Handle]bool{}
+	id, held := records.HoldID(backup), map[holds.Handle]holds.Standing{}
 	recorded := c.handles()
 	for _, standing := range standings {
-		if recorded[standing.Handle.ID] {
-			held[standing.Handle] = slices.ContainsFunc(standing.Holds(), func(hold holds.Hold) bool { return hold.ID == id })
+		if recorded[standing.Handle.ID] && slices.ContainsFunc(standing.Holds(), func(hold holds.Hold) bool { return hold.ID == id }) {
+			held[standing.Handle] = standing
 		}
 	}
 	var entries []Entry
@@ -57,7 +60,9 @@ func (c *Contents) Entries(backup *velerov1.Backup, standings []holds.Standing, 
 			entry.Cover, entry.Reason = CoverUnreadable, err.Error()
 		} else if storage != nil {
 			entry.Cover, entry.Driver, entry.Handle, entry.Bytes = records.CoverHoldfast, storage.Driver, storage.Handle, storage.Bytes
-			entry.Held, entry.Foreign = held[holds.Handle{Driver: storage.Driver, ID: storage.Handle}], storage.Cluster != cluster
+			standing, hasHold := held[holds.Handle{Driver: storage.Driver, ID: storage.Handle}]
+			entry.Held, entry.Foreign = hasHold, storage.Cluster != cluster
+			entry.heedGroup(storage.Group, standing)
 		}
 		entries = append(entries, entry)
 	}
@@ -67,6 +72,9 @@ func (c *Contents) Entries(backup *velerov1.Backup, standings []holds.Standing, 
 	}
 	for _, snapshot := range c.Snapshots {
 		entry := Entry{Kind: KindSnapshot, Namespace: snapshot.Namespace, Name: snapshot.Name}
+		if snapshot.MemberOf != nil {
+			entry.GroupSnapshot = snapshot.MemberOf.Name
+		}
 		if snapshot.Missing {
 			entry.Cover, entry.Reason = records.CoverFailed, snapshot.Err.Error()
 			add(entry, nil, nil)
@@ -75,6 +83,29 @@ func (c *Contents) Entries(backup *velerov1.Backup, standings []holds.Standing, 
 		}
 	}
 	return entries
+}
+
+// heedGroup takes a member's hold for nothing while its group can be destroyed under it.
+// Release 5f758f9 held members only, so a group that it did not record may have gone already.
+func (e *Entry) heedGroup(recorded *records.Group, member holds.Standing) {
+	e.Group = member.Group()
+	if recorded != nil {
+		e.Group = recorded.Handle
+	}
+	if e.Held && e.Group != "" && (member.GroupPolicy == holds.Delete || member.GroupPolicy == "" && recorded == nil) {
+		e.Held, e.Reason = false, "the backup does not hold its group, and the group's deletion destroys it. Back up again"
+	}
+}
+
+// Note is what to say of an entry in a table: why it has no data, or else its group.
+func (e Entry) Note() string {
+	switch {
+	case e.Reason != "" || e.Group == "":
+		return e.Reason
+	case e.GroupSnapshot != "":
+		return "in VolumeGroupSnapshot " + e.GroupSnapshot
+	}
+	return "in group " + e.Group
 }
 
 // handles spares reading the holds on every snapshot in the cluster, for each namespace of each backup.

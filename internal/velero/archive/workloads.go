@@ -1,10 +1,13 @@
 package archive
 
 import (
+	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -15,6 +18,8 @@ type Workloads struct {
 	Mounts [][]string
 	// StatefulSets has their names.
 	StatefulSets []string
+	// Labelled has the claims of each value of Velero's group label.
+	Labelled map[string][]string
 	// Users is by the names of claims.
 	Users map[string]User
 	// Pods are those that mount a claim, or that nothing would make again.
@@ -52,13 +57,25 @@ func (w *Workloads) AddPod(pod *corev1.Pod) {
 	}
 }
 
+// AddClaim notes the group that a label puts a claim in. An empty key stands for Velero's default.
+func (w *Workloads) AddClaim(claim *corev1.PersistentVolumeClaim, key string) {
+	value := claim.Labels[cmp.Or(key, velerov1.DefaultVGSLabelKey)]
+	if value == "" {
+		return
+	}
+	if w.Labelled == nil {
+		w.Labelled = map[string][]string{}
+	}
+	w.Labelled[value] = append(w.Labelled[value], claim.Name)
+}
+
 var ordinal = regexp.MustCompile(`-\d+$`)
 
-// Groups returns those of some claims that one pod mounts, or that are named after one StatefulSet. Groups may overlap.
+// Groups returns those of some claims that one pod mounts, that share the group label, or that are named after one StatefulSet. Groups may overlap.
 func (w Workloads) Groups(claims []string) [][]string {
 	var groups [][]string
-	for _, mounted := range w.Mounts {
-		groups = append(groups, slices.DeleteFunc(slices.Clone(mounted), func(name string) bool { return !slices.Contains(claims, name) }))
+	for _, together := range slices.AppendSeq(slices.Clone(w.Mounts), maps.Values(w.Labelled)) {
+		groups = append(groups, slices.DeleteFunc(slices.Clone(together), func(name string) bool { return !slices.Contains(claims, name) }))
 	}
 	ofSet := map[string][]string{}
 	for _, claim := range claims {
