@@ -53,6 +53,10 @@ func (s *Session) Carrier(ctx context.Context, item *unstructured.Unstructured) 
 func (s *Session) writeSnapshotRecords(item *unstructured.Unstructured, recorded []records.Snapshot) error {
 	namespace := item.GetNamespace()
 	err := records.WriteCarrier(item, s.identity, recorded)
+	if errors.Is(err, records.ErrTooLarge) && records.WriteCarrier(item, s.identity, withoutOwners(recorded)) == nil {
+		s.logIn(namespace).Warnf("The VolumeSnapshots of namespace %s are in this backup without their owners: %v. Split the backup with --selector", namespace, err)
+		return nil
+	}
 	if errors.Is(err, records.ErrTooLarge) {
 		slices.SortStableFunc(recorded, func(a, b records.Snapshot) int { return cmp.Compare(weight(a), weight(b)) })
 	}
@@ -67,6 +71,15 @@ func (s *Session) writeSnapshotRecords(item *unstructured.Unstructured, recorded
 		err = records.WriteCarrier(item, s.identity, recorded)
 	}
 	return err
+}
+
+// withoutOwners gives up what relinking needs, which is better than to give up snapshots. UIDs hardly compress.
+func withoutOwners(recorded []records.Snapshot) []records.Snapshot {
+	lighter := slices.Clone(recorded)
+	for i := range lighter {
+		lighter[i].UID, lighter[i].Owners = "", nil
+	}
+	return lighter
 }
 
 func weight(snapshot records.Snapshot) int {
