@@ -83,6 +83,9 @@ func (a *app) controller() *cobra.Command {
 	flags.IntVar(&options.Monitor.MaxBackups, "max-backups", 50, "For the metrics: download at most this many of a namespace's newest backups")
 	addVeleroNamespaceFlag(command, &options.Monitor.VeleroNamespace)
 	addDownloadFlags(command, &options.Monitor.Download)
+	// Nobody waits for these downloads, and a large backup that timed out would be tried for good.
+	options.Monitor.Download.Timeout = 5 * time.Minute
+	flags.Lookup("download-timeout").DefValue = options.Monitor.Download.Timeout.String()
 	addKlogFlags(flags)
 	return command
 }

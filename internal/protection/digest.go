@@ -1,6 +1,7 @@
 package protection
 
 import (
+	"slices"
 	"strings"
 	"unique"
 
@@ -78,6 +79,16 @@ func NewDigest(backup *velerov1.Backup, contents *archive.Contents) Digest {
 		}
 	}
 	return digest
+}
+
+// ShareWith makes d use another digest's lists where its own are the same. Claims that Velero covers have no handle,
+// so a further backup of them then costs nothing for each claim.
+func (d Digest) ShareWith(other Digest) {
+	for name, had := range d {
+		if theirs := other[name]; theirs != nil && slices.Equal(had.claims, theirs.claims) {
+			had.claims = theirs.claims
+		}
+	}
 }
 
 func claimEntry(claim archive.Claim) entry {

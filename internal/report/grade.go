@@ -86,11 +86,15 @@ func (e evidence) judgeBackups(found *concerns) {
 		return
 	}
 	if e.Uncovered.Count > 0 {
+		claims := "PVC " + someOf(e.UncoveredNames)
+		if e.Uncovered.Count > 1 {
+			claims = "PVCs " + someOf(e.UncoveredNames)
+		}
 		isDue := e.now.Sub(e.UncoveredSince) > cmp.Or(e.MaxAge, newClaimsWait)
 		if isDue || len(e.schedules) == 0 {
-			found.add(AtRisk, "No backup has the data of %s.", someOf(e.UncoveredNames))
+			found.add(AtRisk, "No backup has the data of %s.", claims)
 		} else {
-			found.add(Attention, "No backup has the data of %s yet.", someOf(e.UncoveredNames))
+			found.add(Attention, "No backup has the data of %s yet.", claims)
 		}
 	}
 	if e.Whole == nil {

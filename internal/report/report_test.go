@@ -39,7 +39,7 @@ func TestHowANamespaceIsGraded(t *testing.T) {
 	}{
 		"all is well":                    {func(*evidence) {}, Proven, ""},
 		"no claims, and no drill":        {func(e *evidence) { e.Claims.Count, e.drills = 0, nil }, BackedUp, ""},
-		"a claim without a backup":       {func(e *evidence) { uncovered(e, 2*day) }, AtRisk, "the data of uploads."},
+		"a claim without a backup":       {func(e *evidence) { uncovered(e, 2*day) }, AtRisk, "the data of PVC uploads."},
 		"which is new":                   {func(e *evidence) { uncovered(e, time.Hour) }, Attention, "uploads yet"},
 		"and has no Schedule to wait on": {func(e *evidence) { uncovered(e, time.Hour); e.schedules = nil }, AtRisk, "uploads."},
 		"or may be in an unread backup":  {func(e *evidence) { uncovered(e, 2*day); e.Unreadable = []*velerov1.Backup{e.Whole} }, Unknown, "last could not be read"},

@@ -11,6 +11,7 @@ import (
 
 // scales are the spans that a timeline can have, each with ticks that fall on round times.
 var scales = []axis{
+	{span: 10 * time.Minute, step: 2 * time.Minute, layout: "15:04"},
 	{span: time.Hour, step: 15 * time.Minute, layout: "15:04"},
 	{span: day, step: 6 * time.Hour, layout: "15:04"},
 	{span: 8 * day, step: day, layout: "Jan 2"},

@@ -93,8 +93,15 @@ func (l *library) read(ctx context.Context, wanted []*velerov1.Backup, clock clo
 		default:
 			read = reading{digest: protection.NewDigest(backup, contents)}
 		}
-		l.mutex.Lock()
-		l.readings[backup.UID] = read
-		l.mutex.Unlock()
+		l.put(backup, read)
 	}
+}
+
+func (l *library) put(backup *velerov1.Backup, read reading) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	for _, other := range l.readings {
+		read.digest.ShareWith(other.digest)
+	}
+	l.readings[backup.UID] = read
 }

@@ -50,7 +50,9 @@ type row struct {
 	protection.Status
 	// coverageKnown is false until its backups have been read for the first time.
 	coverageKnown bool
-	drills        []drillresults.Result
+	// failures are the backups that could not be downloaded so far, also while others are still to be tried.
+	failures int
+	drills   []drillresults.Result
 }
 
 // collector serves the last look whole, so a scrape never has half of one, and a namespace's series go with its row.
@@ -78,6 +80,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		s.number(trashBytes, float64(one.InTrash.Bytes))
 		s.number(heldSnapshots, float64(one.Held.Count))
 		s.number(heldBytes, float64(one.Held.Bytes))
+		s.number(unreadable, float64(one.failures))
 		if one.Lives() {
 			s.ofLiveNamespace(one)
 		}
@@ -132,7 +135,6 @@ func (s samples) ofLiveNamespace(one row) {
 // It still gives a window's deadline then, as a warning that waited for certainty could come after the loss.
 func (s samples) ofBackups(status protection.Status) {
 	certain := len(status.Unreadable) == 0
-	s.number(unreadable, float64(len(status.Unreadable)))
 	s.time(onlyCopy, status.TrashDeadline, "trash")
 	s.time(onlyCopy, status.RetentionDeadline, "retention")
 	if !status.Lives() {

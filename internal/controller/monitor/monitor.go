@@ -133,8 +133,9 @@ func (m *monitor) look(ctx context.Context) []*velerov1.Backup {
 		if known {
 			coverage[status.Name] = settled
 		}
+		failures := len(status.Unreadable)
 		status.Coverage = settled
-		rows = append(rows, row{Status: status, coverageKnown: known, drills: lastDrills(m.drills.ByNamespace[status.Name])})
+		rows = append(rows, row{Status: status, coverageKnown: known, failures: failures, drills: lastDrills(m.drills.ByNamespace[status.Name])})
 	}
 	m.coverage = coverage
 	m.series.publish(rows)

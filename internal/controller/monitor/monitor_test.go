@@ -170,6 +170,18 @@ func TestABackupThatIsNotReadIsNeitherCountedNorMissed(t *testing.T) {
 	require.Subset(t, w.settle(), map[string]float64{lastOfShop: monday, shopWithout: 0, "unreadable_backups shop": 0})
 }
 
+// With many backups and a timeout for each, the last try can be hours after the first.
+func TestTheFirstDownloadThatFailsIsReported(t *testing.T) {
+	w := newWorld(t)
+	w.namespaceWithData("shop")
+	w.backup("velero", "monday")
+	w.backup("velero", "tuesday")
+	w.bucketErr = errors.New("timed out")
+	w.library.read(t.Context(), w.look(t.Context()), w.time)
+	require.NotEmpty(t, w.look(t.Context()))
+	require.Equal(t, 1.0, w.scrape()["unreadable_backups shop"])
+}
+
 func TestSeriesDoNotGrowWithClaimsOrBackups(t *testing.T) {
 	w := newWorld(t)
 	w.namespaceWithData("shop")
