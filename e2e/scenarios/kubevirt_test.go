@@ -41,6 +41,7 @@ func TestARunningVMIsSnapshottedFrozenAndComesBackWithoutItsPods(t *testing.T) {
 	require.Equal(t, []string{"db"}, namesOf(twin, "virtualmachines"))
 	require.Equal(t, []string{"without-a-vm"}, namesOf(twin, "virtualmachineinstances"))
 	require.Empty(t, namesOf(twin, "pods"))
+	require.Contains(t, strings.Join(runCheck(vms, 0).Notes, "\n"), "Velero lacks kubevirt-velero-plugin")
 }
 
 func TestADiskThatOutlastsItsGuestsFreezeIsNamed(t *testing.T) {
@@ -124,12 +125,22 @@ func TestBesideTheKubeVirtPluginOnlyHalfCopiedDisksStartAgain(t *testing.T) {
 	newDisk(vms, "between-stages", "Paused")
 	vms.Patch(vms.Claim("between-stages").Object(), `{"metadata":{"annotations":{"`+cdimodel.PodPhase+`":"Succeeded","cdi.kubevirt.io/storage.checkpoint.current":"first"}}}`)
 	require.NotContains(t, dataVolume(vms, "finished").GetAnnotations(), cdimodel.DeleteAfterCompletion, "CDI collects nothing unless it is set to")
+	vms.NewInstance("running")
 	backup := vms.Backup()
 	require.Len(t, vms.Stored(), 2)
+	checked := runCheck(vms, 0)
+	require.Equal(t, map[string]string{"finished": "safe " + backup.Name, "doubtful": "safe " + backup.Name, "between-stages": "no-data"}, checked.statuses())
+	require.NotContains(t, strings.Join(checked.Notes, "\n"), "kubevirt-velero-plugin")
 	require.Contains(t, backup.Archived("persistentvolumeclaims", "between-stages").GetAnnotations(), kubevirtmodel.InProgress, "the other plugin has run")
 
 	twin := backup.RestoreBeside(vms)
-	for name, data := range map[string]string{"finished": "finished", "doubtful": "doubtful", "between-stages": "imported"} {
-		require.Equal(t, data, afterCDI(twin, name))
+	protect(vms, "--for=1h")
+	vms.Delete()
+	report := recovers(vms, 0)
+	require.Contains(t, strings.Join(report.Warnings, "\n"), "/between-stages was still being filled by CDI")
+	for _, space := range []*story.Space{twin, vms} {
+		for name, data := range map[string]string{"finished": "finished", "doubtful": "doubtful", "between-stages": "imported"} {
+			require.Equal(t, data, afterCDI(space, name))
+		}
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast-dev/holdfast/internal/recovery/points"
 	"github.com/holdfast-dev/holdfast/internal/recovery/swap"
 	"github.com/holdfast-dev/holdfast/internal/velero/archive"
+	"github.com/holdfast-dev/holdfast/pkg/datavolumes"
 	"github.com/holdfast-dev/holdfast/pkg/keys"
 	"github.com/holdfast-dev/holdfast/pkg/records"
 	"github.com/holdfast-dev/holdfast/pkg/snapshots"
@@ -223,6 +224,10 @@ func (j *job) newSwap(target string) *swap.Swap {
 		Claim:  &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: target, Name: j.Name, Labels: earlier.Labels, Annotations: earlier.Annotations}, Spec: earlier.Spec},
 		Marks:  map[string]string{keys.Accepted: "true"},
 		Origin: swap.Origin{Source: string(j.Source), Name: j.From, Time: j.Time},
+	}
+	// The new claim has no owner to show that it was a DataVolume's, and without the mark CDI would refuse that DataVolume.
+	if datavolumes.Importing(earlier) {
+		datavolumes.SetPopulated(s.Claim, true)
 	}
 	switch record := j.source.Archived.Record; {
 	case j.source.Kind.IsVolume():
