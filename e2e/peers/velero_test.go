@@ -31,6 +31,7 @@ func TestOnVelero114(t *testing.T) {
 	run("restore", lab.VeleroOptions{}, restoresThereAndOnTheNewVelero)
 	run("restore with EnableCSI", lab.VeleroOptions{EnableCSI: true}, restoresThereAndOnTheNewVelero)
 	run("filters", lab.VeleroOptions{}, filtersCostNoSnapshotSilently)
+	run("a running VM", lab.VeleroOptions{}, aHotpluggedDiskIsNamed)
 	run("drill", lab.VeleroOptions{}, aDrillKeepsAwayFromProduction)
 	run("drill without the plugin", lab.VeleroOptions{WithoutPlugin: true}, aDrillWithoutAGuardRestoresNothing)
 	run("recover and rollback with EnableCSI", lab.VeleroOptions{EnableCSI: true}, recoverAndRollbackRestoreOnlyTheNamedClaim)
@@ -100,6 +101,20 @@ func filtersCostNoSnapshotSilently(t *testing.T, shop *story.Space) {
 	require.NotContains(t, twin.Snapshots(), "nightly")
 
 	require.Equal(t, "monday", backup.RestoreBeside(shop, "--selector=keep=yes").Clone("nightly").Read())
+}
+
+// Without item blocks, Velero comes to the pod of a hotplugged disk outside the launcher's hooks.
+func aHotpluggedDiskIsNamed(t *testing.T, shop *story.Space) {
+	shop.RunMachine("db")
+	backup := shop.StartBackup().Await()
+	require.Equal(t, velerov1.BackupPhaseCompleted, backup.Status.Phase)
+	require.Equal(t, 1, backup.Status.Warnings, backup.Describe())
+	require.Contains(t, backup.Describe(), shop.Name+"/db-data, a disk of VM db, is hotplugged")
+
+	twin := backup.RestoreBeside(shop)
+	require.Equal(t, "frozen", twin.Claim("db-root").Read())
+	require.Equal(t, "thawed", twin.Claim("db-data").Read())
+	require.Empty(t, twin.Must("kubectl", "-n", twin.Name, "get", "pods,virtualmachineinstances", "-o", "name"))
 }
 
 func aDrillKeepsAwayFromProduction(t *testing.T, shop *story.Space) {
