@@ -32,6 +32,7 @@ func TestOnVelero114(t *testing.T) {
 	run("restore with EnableCSI", lab.VeleroOptions{EnableCSI: true}, restoresThereAndOnTheNewVelero)
 	run("filters", lab.VeleroOptions{}, filtersCostNoSnapshotSilently)
 	run("a running VM", lab.VeleroOptions{}, aHotpluggedDiskIsNamed)
+	run("owners", lab.VeleroOptions{}, childrenGetTheirOwnerBack)
 	run("drill", lab.VeleroOptions{}, aDrillKeepsAwayFromProduction)
 	run("drill without the plugin", lab.VeleroOptions{WithoutPlugin: true}, aDrillWithoutAGuardRestoresNothing)
 	run("recover and rollback with EnableCSI", lab.VeleroOptions{EnableCSI: true}, recoverAndRollbackRestoreOnlyTheNamedClaim)
