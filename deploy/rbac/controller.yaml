@@ -36,6 +36,16 @@ rules:
   - apiGroups: [velero.io]
     resources: [backups]
     verbs: [list, watch]
+  # Settling group snapshots. Without these rights the rest runs, and warns.
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshotcontents]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshots]
+    verbs: [list, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [patch]
   # Reporting a restored claim that cannot be provisioned. Without these, the controller still runs.
   - apiGroups: [""]
     resources: [events]

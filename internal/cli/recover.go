@@ -39,7 +39,7 @@ func (a *app) recover() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&r.request.Target, "to-namespace", "", "Bring it back into this namespace, which is made if it does not exist")
 	flags.StringVar(&r.request.FromBackup, "from-backup", "", "Take this backup's bytes, and not the latest. A PVC that is in order gets them only if it is named")
-	flags.BoolVar(&r.request.MixMoments, "mix-moments", false, "Let the PVCs of one pod, StatefulSet or custom resource have bytes from different times")
+	flags.BoolVar(&r.request.MixMoments, "mix-moments", false, "Let the PVCs of one pod, StatefulSet, group or custom resource have bytes from different times")
 	flags.IntVar(&r.recoverer.MaxBackups, "max-backups", 20, "Look in at most this many of the namespace's backups; 0 is for when Velero is down")
 	durationVar(flags, &r.recoverer.KeepReplaced, "keep-replaced", 7*24*time.Hour, "Keep a replaced volume in the trash for at least this long")
 	durationVar(flags, &r.recoverer.Timeout, "timeout", 30*time.Minute, "Wait this long for each step, such as a Terminating namespace, new volumes or a Restore")

@@ -23,7 +23,7 @@ func (a *app) rollback() *cobra.Command {
 		Use:   "rollback NS [PVC...]",
 		Short: "Give live PVCs the bytes of a backup, and keep their present volumes in the trash",
 		Long: "Give live PVCs the bytes of a backup, under their own names. Without names it takes all that the backup has, and a PVC brings\n" +
-			"the others of its pod, StatefulSet or custom resource along. The new volumes are made while the application runs, and then its pods restart.\n" +
+			"the others of its pod, StatefulSet, group or custom resource along. The new volumes are made while the application runs, and then its pods restart.\n" +
 			"The replaced volumes go to the trash, and --undo swaps them back. It shows its plan and asks first. GitOps can keep running.\n" +
 			"If it is interrupted, run it again.",
 		Example: "  holdfast rollback shop --from-backup nightly-0412\n" +
@@ -37,7 +37,7 @@ func (a *app) rollback() *cobra.Command {
 	flags.BoolVar(&r.request.Undo, "undo", false, "Swap back the volumes that the last rollback or recovery replaced")
 	flags.StringSliceVar(&r.request.Volumes, "from-volume", nil, "Take this PersistentVolume out of the trash; name one for each PVC")
 	flags.StringVar(&r.request.As, "as", "", "Make a new PVC of this name beside the original, and touch nothing else")
-	flags.BoolVar(&r.request.Only, "only", false, "Do not bring the other PVCs of a pod, StatefulSet or custom resource along")
+	flags.BoolVar(&r.request.Only, "only", false, "Do not bring the other PVCs of a pod, StatefulSet, group or custom resource along")
 	durationVar(flags, &r.roller.KeepReplaced, "keep-replaced", 7*24*time.Hour, "Keep a replaced volume in the trash for at least this long")
 	durationVar(flags, &r.roller.Timeout, "timeout", 30*time.Minute, "Wait this long for the new volumes, and as long again for the swap")
 	r.agreed.addFlags(command)

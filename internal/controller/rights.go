@@ -53,7 +53,7 @@ func checkRights(ctx context.Context, config *rest.Config, log logrus.FieldLogge
 func warnOfGroupRights(ctx context.Context, reviews *authorizationclient.AuthorizationV1Client, log logrus.FieldLogger) error {
 	missing, err := rights.Missing(ctx, reviews, metav1.NamespaceAll, holds.GroupRights)
 	if missing != "" {
-		log.Warnf("Group snapshots that nothing needs stay until the next backup is deleted. Removing them needs the cluster-wide right to %s. Apply this release's deploy/rbac", missing)
+		log.Warnf("Group snapshots that nothing needs stay until a backup is deleted, or holdfast snapshots release is run. Removing them needs the cluster-wide right to %s. Apply this release's deploy/rbac", missing)
 	}
 	return err
 }

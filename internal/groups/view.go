@@ -7,6 +7,7 @@ package groups
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +29,9 @@ var (
 	ContentKind  = schema.GroupKind{Group: APIGroup, Kind: "VolumeGroupSnapshotContent"}
 	ClassKind    = schema.GroupKind{Group: APIGroup, Kind: "VolumeGroupSnapshotClass"}
 )
+
+// versions are those whose fields are known. Those of v1alpha1 differ.
+var versions = []string{"v1", "v1beta2", "v1beta1"}
 
 // absentFor is how long the API counts as missing before discovery is asked again. Most clusters lack it.
 const absentFor = 10 * time.Second
@@ -64,6 +68,9 @@ func (v *View) served(kind schema.GroupKind) (schema.GroupVersionKind, error) {
 		return schema.GroupVersionKind{}, v.absent
 	}
 	mapping, err := v.RESTMapper().RESTMapping(kind)
+	if err == nil && !slices.Contains(versions, mapping.GroupVersionKind.Version) {
+		err = &meta.NoKindMatchError{GroupKind: kind, SearchedVersions: versions}
+	}
 	if meta.IsNoMatchError(err) {
 		v.absent, v.absentSince = err, time.Now()
 	}

@@ -80,4 +80,7 @@ func TestWithoutTheGroupAPINothingIsServed(t *testing.T) {
 	view := NewView(fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(single).Build())
 	require.True(t, kube.NotServed(view.List(t.Context(), &snapshotv1.VolumeSnapshotContentList{})))
 	require.True(t, kube.NotServed(view.Get(t.Context(), client.ObjectKeyFromObject(single), single)))
+
+	alpha := NewView(serving("v1alpha1", storedContent(t, "v1alpha1", "other")))
+	require.True(t, kube.NotServed(alpha.List(t.Context(), &snapshotv1.VolumeSnapshotContentList{})))
 }

@@ -25,7 +25,9 @@ func (s *story) operate(uid types.UID, claims ...string) *story {
 }
 
 func TestWhichClaimsComeBackWithTheirOwner(t *testing.T) {
-	database := func(others covers) *story { return newStory().operate("first", "db-1", "db-2").backUp("monday", others) }
+	database := func(others covers) *story {
+		return newStory().operate("first", "db-1", "db-2").backUp("monday", others)
+	}
 	// beingDeleted is a claim that a pod keeps from going.
 	beingDeleted := func(s *story) {
 		claim := s.live("db-2")

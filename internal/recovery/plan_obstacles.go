@@ -39,7 +39,7 @@ func (p *Plan) findObstacles(s situation, begun []*swap.Swap) {
 			return one != nil && one.ComesBack() && !slices.Contains(begun, one.swap)
 		})
 		if undecided {
-			p.refuse("PVCs %s belong to one pod, StatefulSet or custom resource, and would have bytes from different times, which can break a database. "+
+			p.refuse("PVCs %s belong to one pod, StatefulSet, group or custom resource, and would have bytes from different times, which can break a database. "+
 				"To take them all from one backup, name them all and add --from-backup. To mix them, add --mix-moments.", strings.Join(group, ", "))
 		}
 	}

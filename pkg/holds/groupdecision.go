@@ -27,6 +27,9 @@ func DecideGroup(contents []Member, dependents []Dependent) Verdict {
 	verdict := Decide(all)
 	stay := slices.Concat(all.that(exposed).do(Protect), all.that(spent).do(Retire))
 	switch {
+	case !all.has(tracked) && has(held) && all.that(staying).has(exposed):
+		// Release 5f758f9 held a member, and not its group.
+		return Verdict{InUse, "a backup holds one of its members", stay}
 	case verdict.Outcome == NotOurs, verdict.Outcome == Held:
 		return verdict
 	case has(unreadable):
@@ -39,5 +42,22 @@ func DecideGroup(contents []Member, dependents []Dependent) Verdict {
 	case slices.ContainsFunc(dependents, func(d Dependent) bool { return needsStorage(d.Member) && (!d.Part || verdict.Outcome != HandedBack) }):
 		return Verdict{InUse, "a snapshot still uses one of its members", stay}
 	}
+	for i, step := range verdict.Steps {
+		if step.Action == GiveBack && has(notedRetain) {
+			verdict.Steps[i].Action = NoteRetain
+		}
+	}
 	return verdict
+}
+
+// memberFinalizer keeps a member's VolumeSnapshot until its VolumeGroupSnapshot has gone.
+const memberFinalizer = "snapshot.storage.kubernetes.io/volumesnapshot-in-group-protection"
+
+// isStranded reports whether a member was deleted before its status named its group. The snapshot controller
+// then never removes memberFinalizer, and the namespace could never go.
+func isStranded(member *Snapshot) bool {
+	if member == nil || member.DeletionTimestamp == nil || !slices.Contains(member.Finalizers, memberFinalizer) {
+		return false
+	}
+	return member.Status == nil || member.Status.VolumeGroupSnapshotName == nil
 }

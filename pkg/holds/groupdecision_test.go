@@ -3,7 +3,9 @@ package holds
 import (
 	"testing"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestAGroupGoesWhenNoMemberIsNeededAndNeverBefore(t *testing.T) {
@@ -37,6 +39,8 @@ func TestAGroupGoesWhenNoMemberIsNeededAndNeverBefore(t *testing.T) {
 		"another snapshot is on a member":   {bound, []Dependent{part, working}, InUse, nil},
 		"it was handed back a moment early": {with(bound, func(m *Member) { m.Policy = Delete }), []Dependent{part, working}, InUse, []Step{{Protect, "group"}}},
 		"it has no marks":                   {with(bound, func(m *Member) { m.Tracked, m.Policy = false, Delete }), []Dependent{working}, NotOurs, nil},
+		"an old backup holds only a member": {with(bound, func(m *Member) { m.Tracked, m.Policy = false, Delete }), []Dependent{{Member: with(part.Member, func(m *Member) { m.Held = true })}}, InUse, []Step{{Protect, "group"}}},
+		"a member turned Retain just now":   {with(bound, func(m *Member) { m.Policy = Delete }), []Dependent{{Member: with(part.Member, func(m *Member) { m.Noted = Retain }), Part: true}}, HandedBack, []Step{{NoteRetain, "group"}}},
 		"its cut is still bound":            {content("group", RoleCut, Spent), []Dependent{{Member: content("data", RoleCut, Leaving), Part: true}}, InUse, []Step{{Retire, "group"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -51,4 +55,29 @@ func TestAMemberIsNeverDestroyedByItself(t *testing.T) {
 	verdict := Decide([]Member{{Name: "data", Role: RoleCut, Use: Dangling, Policy: Retain, Noted: Delete, Tracked: true, Group: "group"}})
 	require.Equal(t, WithGroup, verdict.Outcome)
 	require.Equal(t, []Step{{Drop, "data"}}, verdict.Steps)
+}
+
+func TestACutsMemberThatTheControllerWillNeverLetGoIsRetired(t *testing.T) {
+	member := &Snapshot{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now()), Finalizers: []string{memberFinalizer}}}
+	entry := Entry{Member: Member{Role: RoleCut}, Content: &Content{}, Snapshot: member}
+	require.Equal(t, Spent, useOf(entry, false))
+
+	entry.Role = RoleUser
+	require.Equal(t, Leaving, useOf(entry, false), "a user's is not Holdfast's to touch")
+
+	entry.Role, member.Status = RoleCut, &snapshotv1.VolumeSnapshotStatus{VolumeGroupSnapshotName: new("group")}
+	require.Equal(t, Leaving, useOf(entry, false))
+}
+
+// The marks outlive releases, so these values never change.
+func TestAMembersMarksHaveAVersionThatTheLastReleaseLeavesAlone(t *testing.T) {
+	content := &Content{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle": "group-1"}}}
+	content.Spec.DeletionPolicy = Delete
+	putHold(content, Hold{ID: "1", Backup: "velero/nightly"})
+	require.Equal(t, map[string]string{"holdfast.dev/tracked": "2"}, content.Labels)
+	require.Equal(t, map[string]string{
+		"groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle": "group-1",
+		"holdfast.dev/hold.1": "velero/nightly", "holdfast.dev/noted-policy": "Delete", "holdfast.dev/revision": "1",
+	}, content.Annotations)
+	require.True(t, marksAreReadable(content))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
@@ -39,11 +40,16 @@ func (l *Ledger) holdGroupsOf(ctx context.Context, hold Hold, contents []*Conten
 			errs[i] = err
 		case holder != nil:
 			errs[i] = holdErrs[slices.Index(holders, holder)]
-		case GroupOf(content) != "" || len(index[HandleOf(content)]) > 0:
+		case len(index[HandleOf(content)]) > 0, GroupOf(content) != "" && l.groupsAreServed(ctx):
 			errs[i] = ErrGroupNotHeld
 		}
 	}
 	return index, errs
+}
+
+// groupsAreServed is true in doubt. A member can be restored where they are not, and nothing there can destroy its group.
+func (l *Ledger) groupsAreServed(ctx context.Context) bool {
+	return !kube.NotServed(l.groups.store.List(ctx, &snapshotv1.VolumeSnapshotContentList{}, client.Limit(1)))
 }
 
 // secureGroup is Secure for a member's group. Without the group API nothing here can destroy the group, and nothing needs its content.

@@ -16,7 +16,7 @@ import (
 // groupHandleKey is external-snapshotter's annotation on a member's content. Holdfast puts it on those that it makes or holds.
 const groupHandleKey = "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle"
 
-// ErrGroupNotHeld means that a snapshot is a member of a group whose content is missing or being deleted.
+// ErrGroupNotHeld means that a snapshot is a member of a group whose content is missing, or being deleted.
 var ErrGroupNotHeld = fmt.Errorf("%w: it is a member of a group whose VolumeGroupSnapshotContent has gone or is going", ErrGoing)
 
 // GroupOf returns the handle of the group that a content's snapshot is a member of, or "" if the content does not say.
@@ -119,7 +119,7 @@ func (l *Ledger) noteGroup(content *Content, group *records.Group) {
 	switch {
 	case group == nil:
 	case l.members == nil:
-		annotate(content, groupHandleKey, group.Handle)
+		noteMembership(content, group.Handle)
 	default:
 		groups.SetMembers(content, group.Members)
 	}

@@ -59,7 +59,8 @@ func (s *Standing) joinGroup(group Standing) {
 		entry := &s.Entries[i]
 		entry.Group = group.Handle.ID
 		madeByController := entry.Content.Spec.Source.VolumeHandle != nil
-		if groupIsCut && madeByController && entry.Role == RoleUser && !metav1.HasAnnotation(entry.Content.ObjectMeta, keys.Kept) {
+		neverMarked := entry.Role == RoleUser && entry.Content.Labels[keys.CutFor] == "" && !metav1.HasAnnotation(entry.Content.ObjectMeta, keys.Kept)
+		if groupIsCut && madeByController && neverMarked {
 			// Its backup stopped before it marked it. Its policy is only a copy of what the group had just then.
 			entry.Role, entry.Noted, entry.Tracked = RoleCut, Delete, true
 			entry.Use = useOf(*entry, isOverdue(entry.Content))

@@ -48,9 +48,7 @@ func (l *Ledger) holdOwn(ctx context.Context, hold Hold, contents []*Content, gr
 		}
 		return l.patchWithRetry(ctx, contents[i], notTerminating, func(content *Content) {
 			putHold(content, hold)
-			if group != "" {
-				annotate(content, groupHandleKey, group)
-			}
+			noteMembership(content, group)
 		})
 	})
 	groups, listErr := l.contentsByHandle(ctx)

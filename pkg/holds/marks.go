@@ -39,8 +39,28 @@ const (
 	Retain = snapshotv1.VolumeSnapshotContentRetain
 )
 
-// marksVersion is the value of the Tracked label. Marks with another are left alone.
-const marksVersion = "1"
+// The values of the Tracked label. Marks with another are left alone.
+const (
+	marksVersion = "1"
+	// memberMarksVersion keeps release 5f758f9 away from a group's member, which it would ask the driver to delete by itself.
+	memberMarksVersion = "2"
+)
+
+func marksAreReadable(content *Content) bool {
+	version := content.Labels[keys.Tracked]
+	return version == marksVersion || version == memberMarksVersion
+}
+
+// noteMembership says on a tracked content which group its snapshot is in.
+func noteMembership(content *Content, group string) {
+	if group == "" {
+		return
+	}
+	annotate(content, groupHandleKey, group)
+	if marksAreReadable(content) {
+		content.Labels[keys.Tracked] = memberMarksVersion
+	}
+}
 
 // Role is what Holdfast made a content for.
 type Role string
@@ -138,7 +158,7 @@ func holdOn(content *Content, id string) (hold Hold, held bool) {
 func marksWereErased(content *Content) bool {
 	// With its role still there, it was a person who took the note off.
 	erased := !metav1.HasAnnotation(content.ObjectMeta, keys.NotedPolicy) && RoleOf(content) == RoleUser
-	return erased && content.Labels[keys.Tracked] == marksVersion && contentWasCutFor(content) != ""
+	return erased && marksAreReadable(content) && contentWasCutFor(content) != ""
 }
 
 // namelessHold stands for a hold whose annotation was erased. People see its id in place of its Backup's name.
@@ -170,6 +190,7 @@ func trackAndRetain(content *Content) {
 		annotate(content, keys.NotedPolicy, string(content.Spec.DeletionPolicy))
 		metav1.SetMetaDataLabel(&content.ObjectMeta, keys.Tracked, marksVersion)
 	}
+	noteMembership(content, GroupOf(content))
 	content.Spec.DeletionPolicy = Retain
 	revision, _ := strconv.Atoi(content.Annotations[keys.Revision])
 	annotate(content, keys.Revision, strconv.Itoa(revision+1))

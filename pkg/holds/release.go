@@ -25,6 +25,9 @@ func (l *Ledger) ReleaseBackup(ctx context.Context, backup *velerov1.Backup, vel
 		hold, held := holdOn(content, id)
 		return !held || !BackupOwnsHold(backup, hold, veleroNamespace)
 	})
+	if err := l.holdForBorrowers(ctx, backup, holders); err != nil {
+		return id, nil, fmt.Errorf("keeping the snapshots that later backups need: %w", err)
+	}
 	released, err = l.releaseFrom(ctx, holders, id, "backup "+kube.Name(backup)+" is being deleted")
 	groupsErr := l.ifGroupsAreVisible(func(groups *Ledger) error {
 		_, ofGroups, err := groups.ReleaseBackup(ctx, backup, veleroNamespace)

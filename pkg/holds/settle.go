@@ -152,6 +152,9 @@ func (l *Ledger) act(ctx context.Context, action Action, entry Entry, reason str
 	case Unmark:
 		return l.patch(ctx, content, unmark)
 	case Retire:
+		if isStranded(entry.Snapshot) {
+			return destroy.Finalizers(ctx, l.store, entry.Snapshot, []string{memberFinalizer}, "nothing else would remove it")
+		}
 		if entry.claim != nil {
 			if err := l.store.finishVolume(ctx, content, entry.claim); err != nil {
 				return err

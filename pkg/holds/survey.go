@@ -151,7 +151,7 @@ func (l *Ledger) judge(ctx context.Context, standing *Standing, group []*Content
 func (l *Ledger) observe(ctx context.Context, content *Content, namesake *Snapshot) (Entry, error) {
 	entry := Entry{Content: content, Member: Member{
 		Name: content.Name, Role: RoleOf(content), Policy: content.Spec.DeletionPolicy, Noted: NotedPolicy(content),
-		Tracked: Tracked(content), Unreadable: Tracked(content) && content.Labels[keys.Tracked] != marksVersion,
+		Tracked: Tracked(content), Unreadable: Tracked(content) && !marksAreReadable(content),
 		Held: len(On(content)) > 0, Terminating: content.DeletionTimestamp != nil, Group: GroupOf(content),
 	}}
 	if marksWereErased(content) {
@@ -215,6 +215,8 @@ func isOverdue(content *Content) bool {
 func useOf(entry Entry, overdue bool) Use {
 	everBound := entry.Content.Spec.VolumeSnapshotRef.UID != ""
 	switch {
+	case entry.Role == RoleCut && isStranded(entry.Snapshot):
+		return Spent
 	case entry.Snapshot != nil && entry.Snapshot.DeletionTimestamp != nil:
 		return Leaving
 	case entry.Snapshot != nil && everBound:

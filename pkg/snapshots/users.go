@@ -48,14 +48,19 @@ func madeForRestore(ctx context.Context, c client.Reader, snapshot *holds.Snapsh
 	return content == nil || holds.RoleOf(content) == holds.RoleWorking, err
 }
 
+// IsMemberOfCut reports whether a VolumeSnapshot belongs to a group that a backup is taking.
+func IsMemberOfCut(snapshot *holds.Snapshot) bool {
+	owner := groups.OwnerOf(snapshot)
+	return owner != nil && holds.IsCutName(owner.Name)
+}
+
 var restoredByVelero = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 // MadeForBackup reports whether Velero or a cut of Holdfast's made a snapshot for its own use.
 // Velero's label alone does not show that: tools copy it from restored claims to their snapshots.
 func MadeForBackup(snapshot *holds.Snapshot) bool {
 	for _, owner := range snapshot.OwnerReferences {
-		memberOfCut := owner.Kind == groups.SnapshotKind.Kind && holds.IsCutName(owner.Name)
-		if memberOfCut || strings.HasPrefix(owner.APIVersion, "velero.io/") {
+		if strings.HasPrefix(owner.APIVersion, "velero.io/") {
 			return true
 		}
 	}
@@ -64,6 +69,6 @@ func MadeForBackup(snapshot *holds.Snapshot) bool {
 	// Velero 1.14 restores its snapshots under their own names, without the generateName.
 	restoredUnderItsName := strings.HasPrefix(snapshot.Name, "velero-") && snapshot.Spec.Source.PersistentVolumeClaimName == nil &&
 		snapshot.Labels[velerov1.RestoreNameLabel] != "" && snapshot.Annotations[velerov1.VolumeSnapshotHandleAnnotation] != ""
-	return holds.CutFor(snapshot) != "" ||
+	return holds.CutFor(snapshot) != "" || IsMemberOfCut(snapshot) ||
 		labelled && (grouped || strings.HasPrefix(snapshot.GenerateName, "velero-") || restoredByVelero.MatchString(snapshot.Name) || restoredUnderItsName)
 }

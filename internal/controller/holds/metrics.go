@@ -1,6 +1,8 @@
 package holds
 
 import (
+	"slices"
+
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
 	"github.com/holdfast-dev/holdfast/internal/controller/metrics"
@@ -25,9 +27,9 @@ func countHolds(standings []holds.Standing, objects []velerov1.Backup) {
 	var all, orphaned, blocked float64
 	for _, standing := range standings {
 		for _, hold := range standing.Holds() {
-			if standing.Handle.IsGroup {
-				// Its members have the same holds.
-				break
+			if slices.ContainsFunc(standing.Members, func(member holds.Standing) bool { return slices.Contains(member.Holds(), hold) }) {
+				// A group counts by its members.
+				continue
 			}
 			all++
 			if backups[hold.ID] == nil {

@@ -18,4 +18,5 @@ var Rights = []rights.Right{
 var GroupRights = []rights.Right{
 	{Group: groups.APIGroup, Resource: "volumegroupsnapshotcontents", Verbs: "get list patch delete"},
 	{Group: groups.APIGroup, Resource: "volumegroupsnapshots", Verbs: "list delete"},
+	{Group: "snapshot.storage.k8s.io", Resource: "volumesnapshots", Verbs: "patch"},
 }

@@ -6,23 +6,17 @@ import (
 	"slices"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
-	"github.com/holdfast-dev/holdfast/pkg/keys"
 )
-
-func borrowedKey(handle holds.Handle) string {
-	return keys.BorrowedPrefix + kube.Digest(handle.Driver, handle.ID)
-}
 
 // noteBorrowed says on the Backup that it needs an earlier backup's snapshot. A cluster that shares
 // the bucket cannot see this one's holds, and would otherwise destroy the snapshot with that backup.
 func (s *Session) noteBorrowed(ctx context.Context, handle holds.Handle) error {
 	noted := s.backup.DeepCopy()
-	kube.Annotate(noted, borrowedKey(handle), "true")
+	kube.Annotate(noted, holds.BorrowedKey(handle), "true")
 	if err := s.Client.Patch(ctx, noted, client.MergeFrom(s.backup)); err != nil {
 		return fmt.Errorf("annotating Backup %s: %w", s.backup.Name, err)
 	}
@@ -31,9 +25,7 @@ func (s *Session) noteBorrowed(ctx context.Context, handle holds.Handle) error {
 
 // borrowerOf returns the name of a backup that still needs a snapshot which it did not take, or "".
 func borrowerOf(handle holds.Handle, all []velerov1.Backup) string {
-	at := slices.IndexFunc(all, func(backup velerov1.Backup) bool {
-		return backup.Status.Phase != velerov1.BackupPhaseDeleting && metav1.HasAnnotation(backup.ObjectMeta, borrowedKey(handle))
-	})
+	at := slices.IndexFunc(all, func(backup velerov1.Backup) bool { return holds.Borrows(&backup, handle) })
 	if at < 0 {
 		return ""
 	}

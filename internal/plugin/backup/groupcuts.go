@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,10 @@ func (s *Session) groupLabel() string {
 type takenGroup struct {
 	snapshots.GroupCut
 	uploading bool
+	// warned says that the backup has said already that they are not from one instant.
+	warned bool
+	// cutAlone counts those that were no members after all.
+	cutAlone *atomic.Int32
 }
 
 // memberOfGroup returns a claim's snapshot if the claim is cut as part of a group. The first of the claims cuts them all.
@@ -38,12 +43,15 @@ func (s *Session) memberOfGroup(ctx context.Context, wanted wantedCut) (taken ta
 		return taken, false
 	}
 	group, _ := s.groups.Get(client.ObjectKey{Namespace: claim.Namespace, Name: value}, func() (takenGroup, error) {
-		return s.takeGroup(ctx, claim.Namespace, value), nil
+		taken := s.takeGroup(ctx, claim.Namespace, value)
+		taken.cutAlone = &atomic.Int32{}
+		return taken, nil
 	})
 	member, found := group.Members[claim.Name]
 	if !found || *member.Content.Spec.Source.VolumeHandle != wanted.volume.Spec.CSI.VolumeHandle {
-		if len(group.Members) > 0 {
-			s.logIn(claim.Namespace).Warnf("%s is not from the same instant as the rest of group %s: it no longer had the label when they were snapshotted. Back up again", kube.Name(claim), value)
+		hasCompany := group.cutAlone.Add(1) > 1 || len(group.Members) > 0
+		if hasCompany && !group.warned {
+			s.logIn(claim.Namespace).Warnf("%s is not from the same instant as the rest of group %s: a claim changed, or could not be read, when the group was due. Back up again", kube.Name(claim), value)
 		}
 		return taken, false
 	}
@@ -60,7 +68,7 @@ func (s *Session) takeGroup(ctx context.Context, namespace, value string) takenG
 	facts, err := s.gatherGroup(ctx, namespace, value)
 	if err != nil {
 		log.Warnf("The claims of namespace %s with the label %s=%s are snapshotted one by one, and are not from one instant: %v", namespace, s.groupLabel(), value, err)
-		return takenGroup{}
+		return takenGroup{warned: true}
 	}
 	names := strings.Join(facts.withData(), ", ")
 	together, obstacle := decideGroup(facts)
@@ -74,7 +82,10 @@ func (s *Session) takeGroup(ctx context.Context, namespace, value string) takenG
 		log.Warnf("%s are snapshotted one by one, and are not from one instant, though they have the label %s=%s: %v", names, s.groupLabel(), value, err)
 	}
 	if err != nil || !together {
-		return takenGroup{}
+		return takenGroup{warned: err != nil}
+	}
+	if s.wasCutBeforeRestart(ctx, cut) {
+		log.Warnf("%s may not be from one instant: the plugin was restarted during this backup, and took their group twice. Back up again", names)
 	}
 	log.Infof("%s are in group snapshot %s, which this backup holds", names, holds.HandleOf(cut.Content).ID)
 	if !cut.Ready() && !s.finalizing() {
@@ -84,6 +95,20 @@ func (s *Session) takeGroup(ctx context.Context, namespace, value string) takenG
 		log.Warnf("%s are in this backup, but their temporary VolumeGroupSnapshot was not removed: %v", names, err)
 	}
 	return takenGroup{GroupCut: cut}
+}
+
+// wasCutBeforeRestart reports whether an earlier plugin process may have recorded one of a group's claims. In doubt, it has.
+func (s *Session) wasCutBeforeRestart(ctx context.Context, cut snapshots.GroupCut) bool {
+	if settings, err := s.settings(); err == nil && !settings.restarted {
+		return false
+	}
+	standings, err := s.Ledger.Survey(ctx, nil)
+	return err != nil || slices.ContainsFunc(standings, func(standing holds.Standing) bool {
+		item := standing.Item(nil)
+		_, isMember := cut.Members[item.Name]
+		ofThisBackup := slices.ContainsFunc(item.Holds, func(hold holds.HoldInfo) bool { return hold.ID == s.hold.ID })
+		return isMember && item.OfClaim && item.Namespace == cut.Snapshot.Namespace && ofThisBackup && item.Group != holds.HandleOf(cut.Content).ID
+	})
 }
 
 // gatherGroup reads the claims live, as the snapshot controller will.
@@ -110,6 +135,8 @@ func (s *Session) gatherGroup(ctx context.Context, namespace, value string) (gro
 	})
 	slots := s.slotsIn(ctx, namespace)
 	facts.room, facts.limited = slots.room, slots.limited
+	found, _ := s.surveyOf(namespace) // The carrier reports the error.
+	facts.othersNeedRoom = found == nil || len(found.claims) > len(claims)
 	return facts, nil
 }
 

@@ -34,6 +34,8 @@ type groupFacts struct {
 	// room is how many more VolumeSnapshots the namespace may have, if limited.
 	room    int
 	limited bool
+	// othersNeedRoom says that the namespace has more claims. A group keeps its VolumeSnapshots until it is ready.
+	othersNeedRoom bool
 }
 
 // withData names the claims that should be from one instant.
@@ -64,13 +66,17 @@ func decideGroup(facts groupFacts) (together bool, obstacle string) {
 	}
 	hooked := slices.ContainsFunc(facts.claims, func(one labelledClaim) bool { return one.hooked })
 	samePods := !slices.ContainsFunc(facts.claims, func(one labelledClaim) bool { return !slices.Equal(one.pods, facts.claims[0].pods) })
+	needed := len(facts.claims)
+	if facts.othersNeedRoom {
+		needed++
+	}
 	switch {
 	case len(drivers) > 1:
 		return false, "a group has one driver, and they have " + strings.Join(drivers, " and ") + ". Give each driver's claims a label value of their own"
 	case hooked && !samePods && !facts.veleroKnowsGroups:
 		return false, "they belong to different pods, and this Velero runs the hooks of one pod at a time. Upgrade it to 1.17 or later"
-	case facts.limited && facts.room < len(facts.claims):
-		return false, fmt.Sprintf("the group needs %d VolumeSnapshots at once, and the namespace's quota has room for %d. Raise the quota", len(facts.claims), facts.room)
+	case facts.limited && facts.room < needed:
+		return false, fmt.Sprintf("with a group, the backup needs %d VolumeSnapshots at once, and the namespace's quota has room for %d. Raise the quota", needed, facts.room)
 	}
 	return true, ""
 }

@@ -41,6 +41,7 @@ func TestClaimsAreCutAsAGroupOnlyIfAllOfThemCanBe(t *testing.T) {
 		"two pods' hooks":         {facts: groupFacts{claims: claims{data, ofHookedPod}, veleroKnowsGroups: true}, together: true},
 		"those on an old Velero":  {facts: groupFacts{claims: claims{data, ofHookedPod}}, obstacle: "one pod at a time"},
 		"a quota with room":       {facts: groupFacts{claims: claims{data, wal}, limited: true, room: 2}, together: true},
+		"no room beside it":       {facts: groupFacts{claims: claims{data, wal}, limited: true, room: 2, othersNeedRoom: true}, obstacle: "needs 3 VolumeSnapshots"},
 		"a quota without":         {facts: groupFacts{claims: claims{data, wal}, limited: true, room: 1}, obstacle: "has room for 1"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -62,6 +62,10 @@ func (s *Session) recordOf(ctx context.Context, snapshot *holds.Snapshot, conten
 	if storage.Cluster != cluster {
 		log.Warnf("VolumeSnapshot %s was restored from another cluster, which can still delete its storage. To own the data, make a claim from it and snapshot that", kube.Name(snapshot))
 	}
+	if storage.Group == nil && (snapshot.Status.VolumeGroupSnapshotName != nil || holds.GroupOf(content) != "") {
+		log.Warnf("VolumeSnapshot %s is a member of a group that this backup cannot hold: this cluster does not serve VolumeGroupSnapshots as v1beta1 or later. "+
+			"To own the data, make a claim from it and snapshot that", kube.Name(snapshot))
+	}
 	s.holdSourceOf(ctx, snapshot.Namespace, "VolumeSnapshot "+kube.Name(snapshot), content, &storage, cluster)
 	return records.Snapshot{Name: snapshot.Name, UID: snapshot.UID, Owners: snapshot.OwnerReferences, Labels: snapshot.Labels, Annotations: snapshot.Annotations, Source: snapshot.Spec.Source, Storage: storage}
 }

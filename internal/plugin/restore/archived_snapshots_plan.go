@@ -41,7 +41,7 @@ type archivedSnapshotFacts struct {
 func describeArchivedSnapshot(archived *holds.Snapshot, backup string) archivedSnapshotFacts {
 	facts := archivedSnapshotFacts{wasReady: snapshots.Ready(archived)}
 	switch {
-	case holds.CutFor(archived) != "", strings.HasPrefix(archived.Name, snapshots.WorkingPrefix), datavolumes.Working(kube.SnapshotKind.Kind, archived):
+	case holds.CutFor(archived) != "", snapshots.IsMemberOfCut(archived), strings.HasPrefix(archived.Name, snapshots.WorkingPrefix), datavolumes.Working(kube.SnapshotKind.Kind, archived):
 		facts.maker = madeForWork
 	// Velero itself goes by the label alone.
 	case snapshots.MadeForBackup(archived), archived.Labels[velerov1.BackupNameLabel] == label.GetValidName(backup):

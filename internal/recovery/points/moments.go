@@ -17,7 +17,7 @@ func (s Source) moment() string {
 	return "latest"
 }
 
-// keepMomentsTogether takes the claims of one pod, StatefulSet or custom resource from one backup, if they would otherwise come from
+// keepMomentsTogether takes the claims of one pod, StatefulSet, group or custom resource from one backup, if they would otherwise come from
 // several moments: a database with its data from one time and its log from another does not start.
 func (f Facts) keepMomentsTogether(plan *Plan, wanted, all []*choice) {
 	for _, group := range f.groups(all) {

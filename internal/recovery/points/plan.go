@@ -23,7 +23,7 @@ type Wish struct {
 	Claims []string
 	// FromBackup asks for that backup's bytes. A live claim that is in order gets them only if Claims names it.
 	FromBackup string
-	// MixMoments lets the claims of one pod, StatefulSet or custom resource come from different times.
+	// MixMoments lets the claims of one pod, StatefulSet, group or custom resource come from different times.
 	MixMoments bool
 }
 

@@ -111,7 +111,7 @@ func (f facts) chooseClaims(s source) choice {
 		switch {
 		case lacking == "":
 		case c.with[name] != "":
-			c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod, StatefulSet or custom resource as %s, and %s. Bytes of different times can break a database. To leave it as it is all the same, add --only.", name, c.with[name], lacking))
+			c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod, StatefulSet, group or custom resource as %s, and %s. Bytes of different times can break a database. To leave it as it is all the same, add --only.", name, c.with[name], lacking))
 		default:
 			c.gaps = append(c.gaps, fmt.Sprintf("PVC %s cannot go back: %s.", name, lacking))
 		}
@@ -167,14 +167,14 @@ func (f facts) bringAlong(c *choice) {
 			case f.Only:
 				staying = append(staying, name)
 			case f.Undo && !offered:
-				c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod, StatefulSet or custom resource as %s, and its volume was swapped at another time. "+
+				c.gaps = append(c.gaps, fmt.Sprintf("PVC %s belongs to the same pod, StatefulSet, group or custom resource as %s, and its volume was swapped at another time. "+
 					"Bytes of different times can break a database. Name them both, or to leave it as it is, add --only.", name, group[first]))
 			default:
 				c.claims, c.with[name] = append(c.claims, name), group[first]
 			}
 		}
 		if len(staying) > 0 {
-			c.warnings = append(c.warnings, fmt.Sprintf("--only leaves out %s, of the same pod, StatefulSet or custom resource as %s. Bytes of different times can break a database.", strings.Join(staying, ", "), group[first]))
+			c.warnings = append(c.warnings, fmt.Sprintf("--only leaves out %s, of the same pod, StatefulSet, group or custom resource as %s. Bytes of different times can break a database.", strings.Join(staying, ", "), group[first]))
 		}
 	}
 	slices.Sort(c.claims)

@@ -26,5 +26,5 @@ func TestAnOperatorsClaimsGoBackTogether(t *testing.T) {
 	plan, err = w.operate("pg", "pg-3").plan(ofBackup("monday"))
 	require.NoError(t, err)
 	require.Equal(t, Refused, plan.Result)
-	require.Contains(t, strings.Join(plan.Problems, "\n"), "PVC pg-3 belongs to the same pod, StatefulSet or custom resource as pg-1")
+	require.Contains(t, strings.Join(plan.Problems, "\n"), "PVC pg-3 belongs to the same pod, StatefulSet, group or custom resource as pg-1")
 }

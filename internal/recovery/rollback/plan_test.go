@@ -117,7 +117,7 @@ func TestThePlan(t *testing.T) {
 		"undo takes the last swap":     {shop().swapped("uploads").swapped("data", "wal"), undo, "data<v1 wal<v2", ""},
 		"or the named claim's":         {shop().swapped("data", "wal").swapped("uploads"), Request{Undo: true, Claims: []string{"wal"}}, "data<v1 wal<v2", ""},
 		"one step":                     {shop().swapped("uploads").swapped("uploads"), undo, "uploads<v4", ""},
-		"not half of what went apart":  {shop().swapped("data").swapped("wal"), undo, "refused", "PVC data belongs to the same pod, StatefulSet or custom resource as wal, and its volume was swapped at another time"},
+		"not half of what went apart":  {shop().swapped("data").swapped("wal"), undo, "refused", "PVC data belongs to the same pod, StatefulSet, group or custom resource as wal, and its volume was swapped at another time"},
 		"unless both are named":        {shop().swapped("data").swapped("wal"), Request{Undo: true, Claims: []string{"data", "wal"}}, "data<v1 wal<v2", ""},
 		"a claim that went back alone": {shop().swapped("data", "wal").swapped("wal"), undo, "wal<v5", ""},
 		"an undo of an undo": {
