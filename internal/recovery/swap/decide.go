@@ -27,6 +27,8 @@ type facts struct {
 	pods []corev1.Pod
 	// swapped are the live claims of all swaps.
 	swapped []*corev1.PersistentVolumeClaim
+	// missing are the swaps that have no live claim.
+	missing []*Swap
 }
 
 // stage orders the steps of all swaps: none takes a step while another has an earlier one to take.
@@ -39,6 +41,8 @@ const (
 	// bindingEarly is for a claim that is missing or Pending. Bound any sooner, it would let a pod start on it and on another claim's old volume.
 	bindingEarly
 	deletingPods
+	// deletingPrimaries comes last, as an operator that sees a replica without its primary begins to fail over.
+	deletingPrimaries
 	binding
 	finished
 )
@@ -174,6 +178,8 @@ func (f facts) withReservedVolume() step {
 	switch {
 	case live == nil && f.goingSibling() != nil:
 		return step{stage: binding, action: wait, reason: f.letGo(f.goingSibling()).reason}
+	case live == nil && f.awaitsPrimary():
+		return step{stage: binding, action: wait, reason: "the primary's PVCs to be made before PVC " + kube.Name(f.Claim)}
 	case live == nil:
 		return step{stage: binding, action: createClaim}
 	case f.bindsOnceReserved():
@@ -215,7 +221,11 @@ func (f facts) letGo(claim *corev1.PersistentVolumeClaim) step {
 	pods := PodsOn(f.pods, claim.Name)
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	if len(pods) > 0 {
-		return step{stage: deletingPods, action: deletePods, pods: pods, reason: "it keeps Terminating PVC " + claim.Name + " from going, whose volume is safe"}
+		turn := deletingPods
+		if isOfAPrimary(claim) {
+			turn = deletingPrimaries
+		}
+		return step{stage: turn, action: deletePods, pods: pods, reason: "it keeps Terminating PVC " + claim.Name + " from going, whose volume is safe"}
 	}
 	if stopping := PodsOn(f.pods, claim.Name); len(stopping) > 0 {
 		return step{stage: binding, action: wait, reason: "pod " + kube.Name(&stopping[0]) + " to stop"}

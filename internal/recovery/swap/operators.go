@@ -55,3 +55,23 @@ func (f facts) goingSibling() *corev1.PersistentVolumeClaim {
 	}
 	return f.swapped[at]
 }
+
+// awaitsPrimary reports whether the claim is a replica's, and one of its primary's has yet to be made.
+// Claims that are made side by side still appear one by one, and an operator may look in between.
+func (f facts) awaitsPrimary() bool {
+	application, ref := applicationAmong(f.owners())
+	return ref != nil && !isOfAPrimary(f.Claim) && slices.ContainsFunc(f.missing, func(other *Swap) bool {
+		ofOther, _ := applicationAmong(other.owners())
+		return ofOther == application && isOfAPrimary(other.Claim)
+	})
+}
+
+// isOfAPrimary goes by a label such as cnpg.io/instanceRole=primary. A wrong guess changes only the order.
+func isOfAPrimary(claim *corev1.PersistentVolumeClaim) bool {
+	for key, value := range claim.Labels {
+		if strings.HasSuffix(strings.ToLower(key), "role") && (value == "primary" || value == "master") {
+			return true
+		}
+	}
+	return false
+}

@@ -40,3 +40,29 @@ func TestAnOperatorGetsNoClaimBackUntilAllOfItsOldOnesHaveGone(t *testing.T) {
 		})
 	}
 }
+
+func TestAPrimarysClaimsAreMadeFirst(t *testing.T) {
+	swapOf := func(cluster, name, role string) *Swap {
+		s := &Swap{Claim: pendingClaim(name, ""), Volume: volumeInTrash(name)}
+		s.Claim.OwnerReferences, s.Claim.Labels = controlledBy("example.com/v1", "Cluster", cluster), map[string]string{"example.com/instanceRole": role}
+		return s
+	}
+	next := func(s *Swap, alsoMissing ...*Swap) action {
+		f := facts{Swap: s, wanted: s.Volume.DeepCopy(), missing: append(alsoMissing, s)}
+		f.wanted.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "shop", Name: s.Claim.Name}
+		f.writeNote(f.wanted)
+		return decide(f).action
+	}
+	primary, log, replica := swapOf("db", "db-2", "primary"), swapOf("db", "db-2-wal", "primary"), swapOf("db", "db-1", "replica")
+	require.Equal(t, wait, next(replica, log))
+	require.Equal(t, createClaim, next(primary, log, replica))
+	require.Equal(t, createClaim, next(replica, swapOf("db", "db-3", "replica"), swapOf("other", "other-1", "primary")))
+}
+
+func TestAPrimarysPodIsDeletedLast(t *testing.T) {
+	f := facts{pods: []corev1.Pod{podOn("db-1", "node", "db-1"), podOn("db-2", "node", "db-2")}}
+	primary, replica := pendingClaim("db-1", ""), pendingClaim("db-2", "")
+	primary.Labels, replica.Labels = map[string]string{"role": "primary"}, map[string]string{"role": "replica"}
+	require.Equal(t, deletePods, f.letGo(primary).action)
+	require.Less(t, f.letGo(replica).stage, f.letGo(primary).stage)
+}

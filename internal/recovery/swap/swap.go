@@ -169,15 +169,18 @@ func (w Swapper) gather(ctx context.Context, swaps []*Swap) ([]facts, error) {
 		return nil, fmt.Errorf("listing the pods of namespace %s: %w", w.Namespace, err)
 	}
 	var swapped []*corev1.PersistentVolumeClaim
-	for i := range claims.Items {
-		if slices.ContainsFunc(swaps, func(s *Swap) bool { return s.Claim.Name == claims.Items[i].Name }) {
-			swapped = append(swapped, &claims.Items[i])
+	var missing []*Swap
+	for _, s := range swaps {
+		if at := slices.IndexFunc(claims.Items, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == s.Claim.Name }); at >= 0 {
+			swapped = append(swapped, &claims.Items[at])
+		} else {
+			missing = append(missing, s)
 		}
 	}
 	all := make([]facts, len(swaps))
 	errs := w.Ledger.Each(len(swaps), func(i int) error {
 		known := &all[i]
-		known.Swap, known.pods, known.swapped = swaps[i], pods.Items, swapped
+		known.Swap, known.pods, known.swapped, known.missing = swaps[i], pods.Items, swapped, missing
 		for j := range claims.Items {
 			switch claim := &claims.Items[j]; {
 			case claim.Name == known.Claim.Name:
