@@ -47,9 +47,10 @@ test-lab: bin/lab ## Run the lab's scenarios; RUN=regexp picks some
 	GOGC=$${GOGC:-300} go -C e2e test -count=1 -timeout=40m -parallel=8 -run='$(RUN)' ./scenarios
 	@git cat-file -e '5f758f9^{commit}' 2>/dev/null || echo 'NOT RUN: the scenarios that need commit 5f758f9. In a shallow clone, run: git fetch --unshallow' >&2
 
-test-peers: bin/lab ## Run on Velero 1.14, and on the AWS EBS CSI driver; RUN=regexp picks some tests
+test-peers: bin/lab ## Run on Velero 1.14, the AWS EBS CSI driver and, as root, CloudNativePG; RUN=regexp picks some tests
 	@bin/lab peers
-	GOGC=$${GOGC:-300} go -C e2e test -tags=peers -count=1 -timeout=15m -parallel=12 -run='$(RUN)' ./peers
+	GOGC=$${GOGC:-300} go -C e2e test -tags=peers -count=1 -timeout=20m -parallel=12 -run='$(RUN)' ./peers $$(bin/lab node-check 2>/dev/null && echo ./operators)
+	@obstacle=$$(bin/lab node-check 2>&1) || echo "NOT RUN: the test of CloudNativePG, because $${obstacle#lab: }" >&2
 
 test-node: ## Install and recover on a real node, as root; RUN=regexp picks some tests
 	go -C e2e test -tags=node -count=1 -timeout=20m -parallel=8 -v -run='$(RUN)' ./nodetests
@@ -80,7 +81,7 @@ lab-up: bin/lab ## Leave a lab running; takes CSI=1, PLUGIN=0, GROUP_API=0 and V
 lab-down: bin/lab ## End it
 	@bin/lab down
 
-node-up: bin/lab ## Leave a lab with a real node running, as root; Velero is a pod there
+node-up: bin/lab ## Leave a lab with a real node running, as root; Velero is a pod there. CNPG=1 adds CloudNativePG
 	@bin/lab node-up
 
 node-down: lab-down ## End it
