@@ -102,15 +102,16 @@ func (s drillsText) String() string {
 }
 
 func (r drillText) cells() []string {
-	backup, recovery, read := strings.Join(append([]string{r.Backup}, r.OtherBackups...), ","), "", "no"
+	backup, read := strings.Join(append([]string{r.Backup}, r.OtherBackups...), ","), "no"
+	var recovery, claims string
 	if r.MechanismOnly {
 		backup = "its own: mechanism only"
 	}
 	if r.RecoverySeconds > 0 {
-		recovery = seconds(r.RecoverySeconds)
+		recovery, claims = seconds(r.RecoverySeconds), fmt.Sprint(r.Claims)
 	}
 	if r.BytesRead {
 		read = "yes"
 	}
-	return []string{r.Namespace, verdictWords[r.Result], backup, r.dataAge(), recovery, fmt.Sprint(r.Claims), read}
+	return []string{r.Namespace, verdictWords[r.Result], backup, r.dataAge(), recovery, claims, read}
 }
