@@ -8,8 +8,8 @@ import (
 
 func TestATenantAttachesNothingToWhatIsNotTheirs(t *testing.T) {
 	own, neighbours, clusters := archived("Widget", "shop", "main"), archived("Widget", "bank", "main"), archived("Policy", "", "main")
-	withUIDOf := func(named, real Item) Item {
-		named.OldUID = real.OldUID
+	withUIDOf := func(named, other Item) Item {
+		named.OldUID = other.OldUID
 		return named
 	}
 	for name, c := range map[string]struct {

@@ -80,7 +80,7 @@ func TestOnlySomethingToRelinkAddsAnOperation(t *testing.T) {
 	}{
 		"by default":                         {restore: runningRestore("now"), links: true},
 		"turned off":                         {restore: runningRestore("now"), data: map[string]string{"relink": "off"}},
-		"a mistyped key":                     {restore: runningRestore("now"), data: map[string]string{"relink-exept": "Secret"}},
+		"a mistyped key":                     {restore: runningRestore("now"), data: map[string]string{"relink-skip": "Secret"}},
 		"an unmanaged Restore":               {restore: unmanaged},
 		"another restore made the child":     {restore: runningRestore("now"), live: []client.Object{madeBy("earlier"), runningRestore("earlier")}},
 		"the recovery's first run made it":   {restore: recovering("now", "nightly"), live: []client.Object{madeBy("earlier"), recovering("earlier", "nightly")}, links: true},
