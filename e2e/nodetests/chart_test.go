@@ -67,8 +67,8 @@ func TestTheInstallPageFromNothingToProtectedAndBack(t *testing.T) {
 	require.Equal(t, pages, execute(shop, "db-0", "sha256sum", "/data/pages"))
 	require.Equal(t, corev1.PersistentVolumeReclaimDelete, shop.Claim("data-db-0").Volume().Spec.PersistentVolumeReclaimPolicy)
 	shop.AwaitStored(nightly)
-	shop.Delete()
-	shop.AwaitStored()
+	require.EqualValues(t, "Delete", shop.Content("nightly").Spec.DeletionPolicy)
+	shop.StartDelete()
 }
 
 func protectAsThePageSays(shop *story.Space) {
@@ -107,10 +107,12 @@ func upgradeAsThePageSays(shop *story.Space) {
 	shop.Must("kubectl", "get", "--namespace=velero", "podmonitor/holdfast", "prometheusrule/holdfast", "configmap/holdfast-dashboard")
 	// Only a controller that has the new flag, and has taken the Lease over, protects this volume.
 	other := shop.Velero.NewNamespace()
-	story.Await(shop.Cluster, "", other.NewClaim("new").Volume().Name, func(volume *corev1.PersistentVolume) bool {
+	claim := other.NewClaim("new")
+	story.Await(shop.Cluster, "", claim.Volume().Name, func(volume *corev1.PersistentVolume) bool {
 		return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
 	})
-	other.Delete()
+	// The uninstall then has a volume in the trash too.
+	other.Remove(claim.Object())
 	require.NotContains(t, shop.Must("kubectl", "logs", "--namespace=velero", "deployment/holdfast"), "the right to")
 }
 
