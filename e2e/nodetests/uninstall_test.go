@@ -15,7 +15,9 @@ import (
 func TestUninstallingWithoutHelmLeavesNoObjectAndNoLease(t *testing.T) {
 	cluster := story.Shared(t)
 	follow(t, "As a sidecar")
-	story.Eventually(t, func(t require.TestingT) { require.Contains(t, installed(cluster), "lease.coordination.k8s.io/holdfast-") })
+	story.Eventually(t, func(t require.TestingT) {
+		require.Contains(t, installed(cluster), "lease.coordination.k8s.io/holdfast-")
+	})
 
 	follow(t, "2, without Helm")
 
