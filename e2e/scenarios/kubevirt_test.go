@@ -42,6 +42,10 @@ func TestARunningVMIsSnapshottedFrozenAndComesBackWithoutItsPods(t *testing.T) {
 	require.Equal(t, []string{"without-a-vm"}, namesOf(twin, "virtualmachineinstances"))
 	require.Empty(t, namesOf(twin, "pods"))
 	require.Contains(t, strings.Join(runCheck(vms, 0).Notes, "\n"), "Velero lacks kubevirt-velero-plugin")
+
+	elsewhere := story.Unique("twin")
+	withoutItsVM := backup.FailToRestore("--include-resources", "virtualmachineinstances", "--namespace-mappings", vms.Name+":"+elsewhere)
+	require.Contains(t, withoutItsVM, "VirtualMachineInstance "+elsewhere+"/db was not restored")
 }
 
 func TestADiskThatOutlastsItsGuestsFreezeIsNamed(t *testing.T) {

@@ -50,6 +50,8 @@ type situation struct {
 	files    fileRestores
 	// applications has the UIDs of the custom resources that controlled the chosen claims, if they are in the target.
 	applications map[swap.Application]types.UID
+	// unreadApplications are those that this account may not look for.
+	unreadApplications []swap.Application
 }
 
 // targetIsGone is also true of a target that is Terminating.

@@ -31,6 +31,9 @@ func (r *Recoverer) readApplications(ctx context.Context, s *situation) error {
 		if err != nil && !kube.NotServed(err) && !apierrors.IsForbidden(err) {
 			return fmt.Errorf("reading %s, which owned PVC %s: %w", application, chosen.Name, err)
 		}
+		if apierrors.IsForbidden(err) {
+			s.unreadApplications = append(s.unreadApplications, application)
+		}
 		s.applications[application] = ""
 		if err == nil && live.DeletionTimestamp == nil {
 			s.applications[application] = live.UID
@@ -43,6 +46,9 @@ func (r *Recoverer) readApplications(ctx context.Context, s *situation) error {
 // its custom resource, so one that is there already would never use a claim without an owner.
 // A claim whose custom resource is gone gets none: a Restore brings that after the claim, and the operator adopts.
 func (p *Plan) planApplications(s situation) {
+	for _, application := range s.unreadApplications {
+		p.warnf("This account may not get %s. If that still exists, its PVCs come back without their owner, and its operator may not use them. Use an account that may.", application)
+	}
 	for _, chosen := range s.chosen.Claims {
 		if application, _ := swap.ApplicationOf(chosen.Manifest); s.applications[application] != "" {
 			p.operated = append(p.operated, chosen.Name)

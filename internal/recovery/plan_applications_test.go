@@ -1,6 +1,8 @@
 package recovery
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -94,4 +96,10 @@ func TestAnOperatorThatIsAtWorkMakesItsOwnPods(t *testing.T) {
 	require.Equal(t, []string{"db-1"}, leftOut(database().lose("db-1", "db-1")))
 	require.Equal(t, []string{"db-1"}, leftOut(database().lose("uploads", "uploads")), "it may be hibernating")
 	require.Empty(t, leftOut(database().lose("db-1 uploads").operate("")))
+}
+
+func TestAnOwnerThatMayNotBeReadIsNamed(t *testing.T) {
+	s := newStory().operate("first", "db-1").backUp("monday", nil).lose("db-1").operate("")
+	s.unreadApplications = slices.Collect(maps.Keys(s.applications))
+	require.Contains(t, strings.Join(s.plan(t).Warnings, "\n"), "may not get Cluster db")
 }

@@ -57,7 +57,7 @@ var leaseKind = schema.GroupKind{Group: coordinationv1.GroupName, Kind: "Lease"}
 
 // settings are the keys that only people write. They belong to their manifests, and do nothing without Holdfast.
 var settings = []string{
-	keys.Mode, keys.DisabledResources, keys.IgnoreFields, keys.Patch, keys.AllowEmpty, keys.DeleteAfter, keys.MaxAge,
+	keys.Mode, keys.DisabledResources, keys.IgnoreFields, keys.Patch, keys.AllowEmpty, keys.DeleteAfter, keys.Keep, keys.MaxAge,
 	keys.SnapshotsNeedVolume, keys.SnapshotsBlockVolume, keys.SnapshotsPerVolume, keys.RestoreSize,
 	keys.SnapshotsTakenWhenReady, keys.SnapshotsNodeLocal, keys.SnapshotsNotAtomic, keys.SnapshotsNotRestorable,
 }

@@ -95,6 +95,7 @@ func TestWhatBecomesOfEachObject(t *testing.T) {
 		"a killed drill's Lease":     {marked("Lease", "velero/a", keys.Drill), Delete, nil, "drill"},
 		"the drills' results":        {marked("ConfigMap", "velero/a", keys.DrillResults), Delete, nil, "holdfast report"},
 
+		"a pinned claim":          {marked(claim, "shop/a", keys.Keep), "", nil, ""},
 		"a kept snapshot":         {marked(content, "a", keys.Kept), Keep, nil, "a later install would destroy it"},
 		"a snapshot on its way":   {marked(content, "a", keys.Tracked).going(), Keep, nil, "being deleted"},
 		"a volume on its way":     {volume(corev1.VolumeReleased, trash.Marks{Emptied: time.Now()}, emptied), Keep, nil, "being deleted"},

@@ -72,11 +72,17 @@ func (d *drill) planChecks(ctx context.Context, contents *archive.Contents) erro
 	}
 	problem := fmt.Sprintf("backup %s has no pod %s/%s that mounts a restored claim. Its pods with claims are: %s", d.backup.Name, d.Namespace, d.VerifyPod, cmp.Or(strings.Join(others, ", "), "none"))
 	// One pattern cannot fit every namespace, nor every backup that has a part of one.
-	if d.oneOfMany || len(d.sources) > 1 {
+	if d.oneOfMany || d.anotherSourceMayRunACheck() {
 		d.note("No check ran: " + problem + ".")
 		return nil
 	}
 	return errors.New(problem)
+}
+
+// anotherSourceMayRunACheck reports whether a check has run on an earlier backup of this drill, or a later one is still to come.
+func (d *drill) anotherSourceMayRunACheck() bool {
+	ran := slices.ContainsFunc(d.report.Checks, func(entry Check) bool { return entry.Pod != "" })
+	return ran || len(d.sources) > 1 && d.sources[len(d.sources)-1].backup.Name != d.backup.Name
 }
 
 // checksOfPods has one check for each set of claims that a pod with a fitting name had. Replicas that share theirs need only one.

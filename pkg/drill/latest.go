@@ -25,7 +25,7 @@ type source struct {
 	backup *velerov1.Backup
 	// contents is nil until it has been downloaded.
 	contents *archive.Contents
-	// elsewhere names its claims that a recovery takes from another backup.
+	// elsewhere names its claims that a recovery takes from another backup, or only by name.
 	elsewhere []string
 }
 
@@ -104,6 +104,11 @@ func sourcesOf(facts points.Facts, plan points.Plan) []source {
 			case claim.Backup == backup.Backup:
 				givesClaims = true
 			case findClaim(backup.Contents, claim.Name) != nil:
+				found.elsewhere = append(found.elsewhere, claim.Name)
+			}
+		}
+		for _, claim := range plan.Older {
+			if findClaim(backup.Contents, claim.Name) != nil {
 				found.elsewhere = append(found.elsewhere, claim.Name)
 			}
 		}

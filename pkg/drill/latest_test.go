@@ -77,6 +77,10 @@ func TestEveryBackupThatARecoveryWouldUseIsDrilled(t *testing.T) {
 			[]*points.Backup{backupWith("hourly", -1, covers{"orders": has, "uploads": lacks, "new": lacks}), whole()},
 			"nightly less [], lost [claim shop/new: backup hourly has no data for it: nothing holds its snapshot any more]",
 		},
+		"not a claim that comes back only by name": {
+			[]*points.Backup{narrowed(backupWith("hourly", -1, covers{"orders": has})), withSecrets(backupWith("nightly", -9, covers{"uploads": has}))},
+			"hourly less [], nightly less [uploads], lost []",
+		},
 		"no claims": {[]*points.Backup{backupWith("hourly", -1, nil), backupWith("nightly", -9, nil)}, "hourly less [], lost []"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -129,7 +133,7 @@ func TestAClaimThatTheBackupLacksFailsUnlessThatWasAskedFor(t *testing.T) {
 		inBackup          covers
 		edit              func(*claim)
 		narrow, byName    bool
-		cameLate          bool
+		cameLate, older   bool
 		problem, wantNote string
 	}{
 		"it is there":    {inBackup: had},
@@ -139,6 +143,7 @@ func TestAClaimThatTheBackupLacksFailsUnlessThatWasAskedFor(t *testing.T) {
 		"made anew":      {inBackup: had, edit: remade, problem: "made anew"},
 		"recovered":      {inBackup: had, edit: func(live *claim) { remade(live); live.Annotations = map[string]string{keys.Accepted: "true"} }},
 		"without data":   {edit: func(live *claim) { live.Status.Phase = corev1.ClaimPending }},
+		"only by name":   {inBackup: had, older: true, problem: "only by name"},
 		"made meanwhile": {cameLate: true},
 		"labelled out":   {edit: func(live *claim) { live.Labels = map[string]string{velerov1.ExcludeFromBackupLabel: "true"} }, wantNote: "as its label"},
 
@@ -156,6 +161,9 @@ func TestAClaimThatTheBackupLacksFailsUnlessThatWasAskedFor(t *testing.T) {
 			}
 			d, _ := testDrill(live)
 			d.FromLatest, d.backup, d.sources = !test.byName, backup.Backup, []source{{backup: backup.Backup, contents: backup.Contents}}
+			if test.older {
+				d.onlyByName = []points.Claim{{Name: live.Name, Source: points.Source{Kind: points.FromBackup, Backup: backup.Backup}}}
+			}
 			if !test.cameLate {
 				d.claimsAtStart = []claim{*live}
 			}
@@ -226,4 +234,15 @@ func TestOnlyAResultThatSaysSomethingIsKept(t *testing.T) {
 			require.NotContains(t, fmt.Sprint(history), "sesame")
 		})
 	}
+}
+
+func TestADrillOfSeveralBackupsMustRunItsCheckOnOne(t *testing.T) {
+	d, _ := testDrill()
+	d.sources = []source{{backup: backupAt("hourly", -1)}, {backup: backupAt("nightly", -9)}}
+	d.backup = d.sources[0].backup
+	require.True(t, d.anotherSourceMayRunACheck())
+	d.backup, d.report.Checks = d.sources[1].backup, []Check{{Claim: "orders"}}
+	require.False(t, d.anotherSourceMayRunACheck())
+	d.report.Checks[0].Pod = "db-0"
+	require.True(t, d.anotherSourceMayRunACheck())
 }

@@ -61,9 +61,11 @@ func (d *drill) findMissing(ctx context.Context, lost *losses) error {
 // whyAbsent returns "" if a backup has the claim. Whether it has the claim's data too is for provable to say.
 func (d *drill) whyAbsent(live *corev1.PersistentVolumeClaim) string {
 	var cause string
+	older := slices.IndexFunc(d.onlyByName, func(claim points.Claim) bool { return claim.Name == live.Name })
 	for _, from := range d.sources {
 		switch archived := findClaim(from.contents, live.Name); {
-		case archived == nil:
+		// The backup that gives the other objects may have a claim that a recovery does not take from it.
+		case archived == nil || older >= 0:
 		case archived.Cover().Cover == records.CoverUnbound:
 			cause = "it had no volume yet. Back up again"
 		case isMadeAnew(live, archived):
@@ -72,7 +74,6 @@ func (d *drill) whyAbsent(live *corev1.PersistentVolumeClaim) string {
 			return ""
 		}
 	}
-	older := slices.IndexFunc(d.onlyByName, func(claim points.Claim) bool { return claim.Name == live.Name })
 	switch {
 	case cause != "":
 		return cause

@@ -24,6 +24,9 @@ func (s *Session) check(ctx context.Context, op operation) ([]finding, error) {
 	if op.Claim != "" {
 		return s.checkClaim(ctx, inspector, op)
 	}
+	if op.Instance != nil {
+		return s.checkInstance(ctx, op)
+	}
 	ofSnapshots, snapshotsErr := s.checkSnapshots(ctx, inspector, op)
 	if snapshotsErr == nil {
 		var ofMachine []finding

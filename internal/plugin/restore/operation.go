@@ -36,6 +36,8 @@ type operation struct {
 	Expected []string `json:"expected,omitempty"`
 	// MachineSnapshot stands for Snapshots, and waits for them.
 	MachineSnapshot *machineSnapshot `json:"machineSnapshot,omitempty"`
+	// Instance is a VirtualMachineInstance that was left out, because its controller starts a new one.
+	Instance *leftInstance `json:"instance,omitempty"`
 	// Links has the children that get their owners back, now that Velero has come to both.
 	Links []owners.Link `json:"links,omitempty"`
 	// RollCall asks the Session that it names for the children whose owners never came.
@@ -48,7 +50,7 @@ func newOperation(namespace string) operation {
 
 // id returns "" if there is nothing to wait for or to report.
 func (op operation) id() string {
-	if op.Claim == "" && op.RollCall == "" && op.MachineSnapshot == nil && len(op.Expected)+len(op.Snapshots)+len(op.Groups)+len(op.Failures)+len(op.Links) == 0 {
+	if op.Claim == "" && op.RollCall == "" && op.MachineSnapshot == nil && op.Instance == nil && len(op.Expected)+len(op.Snapshots)+len(op.Groups)+len(op.Failures)+len(op.Links) == 0 {
 		return ""
 	}
 	op.Failures = abridge(op.Failures)

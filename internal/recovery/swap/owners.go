@@ -29,7 +29,9 @@ func (w Swapper) keepLivingOwners(ctx context.Context, s *Swap) error {
 		switch {
 		case err == nil && owner.UID == ref.UID && owner.DeletionTimestamp == nil:
 			living = append(living, ref)
-		case err != nil && !kube.NotServed(err) && !apierrors.IsForbidden(err):
+		case apierrors.IsForbidden(err):
+			w.Say("PVC %s comes back without its owner, as this account may not get %s %s. Its operator may not use it until you add the owner reference.", s.Claim.Name, ref.Kind, ref.Name)
+		case err != nil && !kube.NotServed(err):
 			return fmt.Errorf("reading %s %s, which owned PVC %s: %w", ref.Kind, ref.Name, kube.Name(s.Claim), err)
 		}
 	}
