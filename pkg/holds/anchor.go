@@ -101,6 +101,8 @@ func (l *Ledger) newAnchor(id string, storage records.Storage) *Content {
 	name := AnchorName(id, storage)
 	// No VolumeSnapshot can have this UID, so nobody can bind the anchor.
 	anchor := newContent(name, RoleAnchor, storage, corev1.ObjectReference{Namespace: metav1.NamespaceSystem, Name: name, UID: types.UID(name)})
+	// Like any content without a VolumeSnapshot, it must go when somebody deletes it, and not stay Terminating.
+	markBeingDeleted(anchor)
 	l.noteGroup(anchor, storage.Group)
 	return anchor
 }
