@@ -78,11 +78,12 @@ func (c *Cluster) AwaitContents(count int, handles ...string) {
 	Eventually(c.T, func(t require.TestingT) { require.Len(t, c.Contents(handles...), count) })
 }
 
-// SnapshotClass makes a class of the lab's driver with policy Delete, and returns its name.
+// SnapshotClass makes a class of the lab's driver with policy Delete, and returns its name. The name sorts after "lab":
+// Velero gives each content that it restores the driver's first class, and a test may delete its own.
 func (c *Cluster) SnapshotClass(parameters map[string]string) string {
 	c.T.Helper()
 	class := &snapshotv1.VolumeSnapshotClass{
-		ObjectMeta: metav1.ObjectMeta{Name: Unique("class")}, Driver: csidriver.Name,
+		ObjectMeta: metav1.ObjectMeta{Name: Unique("own-class")}, Driver: csidriver.Name,
 		DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete, Parameters: parameters,
 	}
 	c.Create(class)
