@@ -4,7 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,7 +11,6 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -27,72 +25,75 @@ const claims = 50
 type claimsBench struct {
 	shop, empty            *story.Space
 	holdfast, stock, tuned *story.Velero
+	claims                 int
 }
 
-func newClaimsBench(b *testing.B) *claimsBench {
-	cluster := story.Shared(b)
-	c := &claimsBench{
-		holdfast: install(cluster, lab.VeleroOptions{}),
-		stock:    install(cluster, lab.VeleroOptions{WithoutPlugin: true, EnableCSI: true}),
-		tuned: install(cluster, lab.VeleroOptions{
-			WithoutPlugin: true, EnableCSI: true, Args: []string{"--item-block-worker-count=10"}, Env: []string{"CSI_SNAPSHOT_EARLY_FREQUENT_POLLING=true"},
-		}),
-	}
+func newClaimsBench(cluster *story.Cluster, claims int) *claimsBench {
+	c := &claimsBench{holdfast: install(cluster, lab.VeleroOptions{}), stock: install(cluster, stockOptions), tuned: install(cluster, tunedOptions), claims: claims}
 	c.shop, c.empty = c.holdfast.NewNamespace(), c.holdfast.NewNamespace()
-	inParallel(claims, func(i int) { c.shop.NewClaim(strconv.Itoa(i)).Write("claim " + strconv.Itoa(i)) })
+	fill(c.shop, claims)
 	return c
 }
 
-func allBound(twin *story.Space) bool {
-	var list corev1.PersistentVolumeClaimList
-	twin.List(&list)
-	return len(list.Items) == claims && !slices.ContainsFunc(list.Items, func(claim corev1.PersistentVolumeClaim) bool { return claim.Status.Phase != corev1.ClaimBound })
+// fill makes claims 0 to n-1, each with its number in its data.
+func fill(space *story.Space, n int) {
+	inParallel(n, func(i int) { space.NewClaim(strconv.Itoa(i)) })
+	inParallel(n, func(i int) { space.Claim(strconv.Itoa(i)).Write("claim " + strconv.Itoa(i)) })
 }
 
-// cycle has the times of backing up, restoring and deleting.
-type cycle struct{ backup, bound, completed, deletion series }
-
-// rest gives every timed step the same start: the controllers' rate limiters refill in two seconds, and show no state to wait for.
-func rest() { time.Sleep(3 * time.Second) }
+func requireFilled(space *story.Space, n int) {
+	for i := range n {
+		require.Equal(space.T, "claim "+strconv.Itoa(i), space.Claim(strconv.Itoa(i)).Read())
+	}
+}
 
 // run times one cycle. It counts only because every claim's bytes are read back.
 func (c *claimsBench) run(velero *story.Velero, times *cycle, restores int) {
 	rest()
 	backup, took := backUp(velero, c.shop)
 	times.backup.add(took)
-	require.Len(velero.T, c.shop.Stored(), claims)
+	require.Len(velero.T, c.shop.Stored(), c.claims)
 	for range restores {
 		rest()
-		twin, bound, completed := restore(backup, c.shop, allBound)
+		twin, bound, completed := restore(backup, c.shop, c.claims)
 		times.bound.add(bound)
 		times.completed.add(completed)
-		for i := range claims {
-			require.Equal(velero.T, "claim "+strconv.Itoa(i), twin.Claim(strconv.Itoa(i)).Read())
-		}
+		requireFilled(twin, c.claims)
 		twin.Delete()
 	}
 	rest()
-	times.deletion.add(remove(backup, c.shop, 0))
+	freed, gone := remove(backup, c.shop)
+	times.freed.add(freed)
+	times.gone.add(gone)
 }
 
-// floor times an empty backup plus cutting all claims at once with kubectl, and the same for deleting.
+// floor times an empty backup plus cutting all claims at once with kubectl, and the same for restoring and deleting.
 func (c *claimsBench) floor(times *cycle) {
 	var manifest strings.Builder
-	for i := range claims {
+	for i := range c.claims {
 		fmt.Fprintf(&manifest, "---\n{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {namespace: %s, name: floor-%d}, spec: {volumeSnapshotClassName: lab, source: {persistentVolumeClaimName: '%[2]d'}}}\n", c.shop.Name, i)
 	}
 	rest()
-	backup, took := backUp(c.stock, c.empty)
-	times.backup.add(took + timed(func() {
-		c.shop.Apply("%s", manifest.String())
-		until(c.shop.T, 100*time.Millisecond, func() bool { return readySnapshots(c.shop) == claims })
-	}))
+	empty, twins := emptyCycle(c.stock, c.empty)
 	rest()
-	times.deletion.add(timed(func() {
-		remove(backup, c.empty, 0)
+	times.backup.add(empty.backup + timed("floor of a backup", func() {
+		c.shop.Apply("%s", manifest.String())
+		until(c.shop.T, 100*time.Millisecond, func() bool { return readySnapshots(c.shop) == c.claims })
+	}))
+	twin := twins[c.empty]
+	places := twinsOf(numbered(c.claims, c.shop), "floor-", func(*story.Space) *story.Space { return twin })
+	rest()
+	toBind, toTidy := floorOfRestore(c.shop.Cluster, places)
+	times.bound.add(empty.completed + toBind)
+	times.completed.add(empty.completed + toBind + toTidy)
+	twin.Delete()
+	rest()
+	toFree := timed("floor of a deletion", func() {
 		c.shop.Must("kubectl", "-n", c.shop.Name, "delete", "volumesnapshots", "--all", "--wait=false")
 		awaitStored(c.shop, 0)
-	}))
+	})
+	times.freed.add(toFree)
+	times.gone.add(empty.gone + toFree)
 	until(c.shop.T, 100*time.Millisecond, func() bool { return len(c.shop.Snapshots()) == 0 })
 }
 
@@ -108,47 +109,44 @@ func readySnapshots(space *story.Space) (ready int) {
 }
 
 func BenchmarkClaims(b *testing.B) {
-	c := newClaimsBench(b)
+	c := newClaimsBench(story.Shared(b), claims)
 	var holdfast, stock, tuned, floor cycle
 	for round := range *rounds {
 		c.floor(&floor)
 		c.run(c.holdfast, &holdfast, 1)
-		c.run(c.tuned, &tuned, 1)
+		if round < *tunedRounds {
+			c.run(c.tuned, &tuned, 1)
+		}
 		if round < *stockRounds {
 			c.run(c.stock, &stock, max(*rounds / *stockRounds, 1))
 		}
 	}
 	fmt.Printf("\n%d claims\n", claims)
-	show("backup, Holdfast", holdfast.backup)
-	show("backup, tuned Velero", tuned.backup)
-	show("backup, floor", floor.backup)
-	showRatio("backup, tuned / Holdfast", tuned.backup, holdfast.backup, "above 1", atLeast(1))
-	showRatio("backup, Holdfast / floor", holdfast.backup, floor.backup, "at most 1.5", atMost(1.5))
-	show("restore until Bound, Holdfast", holdfast.bound)
-	show("restore until Bound, tuned Velero", tuned.bound)
-	show("restore until Completed, Holdfast", holdfast.completed)
-	show("deletion, Holdfast", holdfast.deletion)
-	show("deletion, tuned Velero", tuned.deletion)
-	show("deletion, floor", floor.deletion)
-	showRatio("deletion, Holdfast / floor", holdfast.deletion, floor.deletion, "at most 1.5, or the one against stock", atMost(1.5))
+	holdfast.show("Holdfast")
+	floor.show("floor")
+	showRatio("backup, Holdfast / floor", holdfast.backup, floor.backup, "at most 1.4", atMost(1.4))
+	showRatio("restore until Bound, Holdfast / floor", holdfast.bound, floor.bound, "at most 1.5", atMost(1.5))
+	showRatio("restore until Completed, Holdfast / floor", holdfast.completed, floor.completed, "at most 1.5", atMost(1.5))
+	showRatio("deletion, Holdfast / floor", holdfast.gone, floor.gone, "at most 1.5, or the one against stock", atMost(1.5))
+	if *tunedRounds > 0 {
+		tuned.show("tuned Velero")
+		showRatio("backup, tuned / Holdfast", tuned.backup, holdfast.backup, "above 1", atLeast(1))
+	}
 	if *stockRounds == 0 {
 		return
 	}
-	show("backup, stock Velero", stock.backup)
-	show("restore until Bound, stock Velero", stock.bound)
-	show("restore until Completed, stock Velero", stock.completed)
-	show("deletion, stock Velero", stock.deletion)
+	stock.show("stock Velero")
 	showRatio("backup, stock / Holdfast", stock.backup, holdfast.backup, "at least 30", atLeast(30))
 	showRatio("restore until Bound, Holdfast / stock", holdfast.bound, stock.bound, "at most 1", atMost(1))
-	showRatio("deletion, stock / Holdfast", stock.deletion, holdfast.deletion, "at least 10, or the one against the floor", atLeast(10))
-	if *chart != "" {
+	showRatio("deletion, stock / Holdfast", stock.freed, holdfast.freed, "at least 10, or the one against the floor", atLeast(10))
+	if *chart != "" && *tunedRounds > 0 {
 		bars := []bar{{"Stock Velero", stock.backup}, {"Tuned Velero", tuned.backup}, {"Holdfast", holdfast.backup}, {"Floor", floor.backup}}
 		require.NoError(b, writeChart(*chart, "Backing up 50 claims: median seconds, shorter is better", bars))
 	}
 }
 
 func BenchmarkSlowCuts(b *testing.B) {
-	c := newClaimsBench(b)
+	c := newClaimsBench(story.Shared(b), claims)
 	c.shop.Faults(csidriver.Faults{Cut: csidriver.Fault{Delay: metav1.Duration{Duration: time.Second}}})
 	var holdfast, floor cycle
 	for range *rounds {
@@ -169,15 +167,11 @@ func BenchmarkRequests(b *testing.B) {
 	shop := velero.NewNamespace()
 	inParallel(claims, func(i int) { shop.NewClaim(strconv.Itoa(i)).Volume() })
 	fmt.Printf("\nThe plugin's API requests for %d claims\n", claims)
-	count := func(phase string) {
-		requests, most := meter.Take()
-		fmt.Printf("%-58s %8d    at most %d in flight\n", phase, requests, most)
-	}
 	backup, _ := backUp(velero, shop)
-	count("backup")
-	twin, _, _ := restore(backup, shop, atOnce)
-	count("restore")
+	showUsage("backup", meter.Take())
+	twin, _, _ := restore(backup, shop, claims)
+	showUsage("restore", meter.Take())
 	twin.Delete()
-	remove(backup, shop, 0)
-	count("deletion")
+	remove(backup, shop)
+	showUsage("deletion", meter.Take())
 }

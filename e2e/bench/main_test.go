@@ -6,10 +6,7 @@ package bench
 import (
 	"context"
 	"flag"
-	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +24,8 @@ import (
 var (
 	rounds      = flag.Int("rounds", 3, "how often each piece of work is timed")
 	stockRounds = flag.Int("stock-rounds", 1, "how often stock Velero backs claims up, which takes it five seconds a claim")
+	tunedRounds = flag.Int("tuned-rounds", 1, "how often tuned Velero does, which takes it two seconds a claim to delete")
+	profile     = flag.Bool("profile", false, "print each program's CPU time in each timed step, and each kind of request that was counted")
 	chart       = flag.String("chart", "", "write the backup times to this SVG file")
 )
 
@@ -41,11 +40,24 @@ func install(cluster *story.Cluster, options lab.VeleroOptions) *story.Velero {
 	return &story.Velero{Cluster: cluster, Install: started}
 }
 
-func timed(work func()) time.Duration {
+var (
+	stockOptions = lab.VeleroOptions{WithoutPlugin: true, EnableCSI: true}
+	tunedOptions = lab.VeleroOptions{
+		WithoutPlugin: true, EnableCSI: true, Args: []string{"--item-block-worker-count=10"}, Env: []string{"CSI_SNAPSHOT_EARLY_FREQUENT_POLLING=true"},
+	}
+)
+
+func timed(step string, work func()) time.Duration {
+	if *profile {
+		defer showCPU(step, cpuByProgram())
+	}
 	began := time.Now()
 	work()
 	return time.Since(began)
 }
+
+// rest gives every timed step the same start: the controllers' rate limiters refill in two seconds, and show no state to wait for.
+func rest() { time.Sleep(3 * time.Second) }
 
 // until polls closely enough for timing, and longer than any run takes.
 func until(b testing.TB, every time.Duration, done func() bool) {
@@ -55,9 +67,11 @@ func until(b testing.TB, every time.Duration, done func() bool) {
 	}
 }
 
-func inParallel(n int, work func(i int)) {
+func inParallel(n int, work func(i int)) { withWorkers(8, n, work) }
+
+func withWorkers(workers, n int, work func(i int)) {
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(workers)
 	for i := range n {
 		group.Go(func() error {
 			work(i)
@@ -72,76 +86,65 @@ func meta(velero *story.Velero, name string) metav1.ObjectMeta {
 }
 
 // backUp times a backup from its creation until it is Completed.
-func backUp(velero *story.Velero, space *story.Space) (*story.Backup, time.Duration) {
-	// Each round's Events would otherwise lengthen the next.
-	require.NoError(velero.T, velero.Client.DeleteAllOf(context.Background(), &corev1.Event{}, client.InNamespace(space.Name)))
+func backUp(velero *story.Velero, spaces ...*story.Space) (*story.Backup, time.Duration) {
+	var spec velerov1.BackupSpec
+	for _, space := range spaces {
+		// Each round's Events would otherwise lengthen the next.
+		require.NoError(velero.T, velero.Client.DeleteAllOf(context.Background(), &corev1.Event{}, client.InNamespace(space.Name)))
+		spec.IncludedNamespaces = append(spec.IncludedNamespaces, space.Name)
+	}
+	return backUpWith(velero, spec)
+}
+
+func backUpWith(velero *story.Velero, spec velerov1.BackupSpec) (*story.Backup, time.Duration) {
 	backup := &story.Backup{Velero: velero, Name: story.Unique("backup")}
-	took := timed(func() {
-		velero.Create(&velerov1.Backup{ObjectMeta: meta(velero, backup.Name), Spec: velerov1.BackupSpec{IncludedNamespaces: []string{space.Name}}})
-		until(velero.T, 50*time.Millisecond, func() bool { return backup.Object().Status.CompletionTimestamp != nil })
+	took := timed("backup", func() {
+		velero.Create(&velerov1.Backup{ObjectMeta: meta(velero, backup.Name), Spec: spec})
+		until(velero.T, 50*time.Millisecond, func() bool { return story.Ended(string(backup.Object().Status.Phase)) })
 	})
 	return backup.Await().Clean(), took
 }
 
-// restore times a restore into a new namespace until arrived says so, and until it is Completed.
-func restore(backup *story.Backup, from *story.Space, arrived func(*story.Space) bool) (twin *story.Space, toArrive, toComplete time.Duration) {
-	velero, began := backup.Velero, time.Now()
-	twin = velero.Space(story.Unique("twin"))
-	run := &story.Restore{Velero: velero, Name: twin.Name}
-	velero.Create(&velerov1.Restore{ObjectMeta: meta(velero, run.Name), Spec: velerov1.RestoreSpec{BackupName: backup.Name, NamespaceMapping: map[string]string{from.Name: twin.Name}}})
-	until(velero.T, 100*time.Millisecond, func() bool { return arrived(twin) })
-	toArrive = time.Since(began)
-	until(velero.T, 50*time.Millisecond, func() bool {
-		return story.Get[velerov1.Restore](velero.Cluster, velero.Install.Namespace, run.Name).Status.CompletionTimestamp != nil
-	})
-	toComplete = time.Since(began)
-	run.Ends(velerov1.RestorePhaseCompleted)
-	return twin, toArrive, toComplete
+// restore times a restore into a new namespace until it has that many Bound claims, and until it is Completed.
+func restore(backup *story.Backup, from *story.Space, claims int) (twin *story.Space, toBind, toComplete time.Duration) {
+	twin = backup.Velero.Space(story.Unique("twin"))
+	bound := watchBound(twin, claims)
+	began := time.Now()
+	toComplete = restoreAs(backup, map[string]string{from.Name: twin.Name})
+	return twin, bound().Sub(began), toComplete
 }
 
-func atOnce(*story.Space) bool { return true }
-
-// remove times the deletion of a backup until storage has only left snapshots of a namespace, and waits for the Backup to go.
-func remove(backup *story.Backup, space *story.Space, left int) time.Duration {
-	velero, object := backup.Velero, backup.Object()
-	took := timed(func() {
-		velero.Create(&velerov1.DeleteBackupRequest{ObjectMeta: meta(velero, backup.Name), Spec: velerov1.DeleteBackupRequestSpec{BackupName: backup.Name}})
-		awaitStored(space, left)
+// restoreAs times a restore with a namespace mapping until it is Completed.
+func restoreAs(backup *story.Backup, mapping map[string]string) time.Duration {
+	velero := backup.Velero
+	run := &story.Restore{Velero: velero, Name: story.Unique("restore")}
+	took := timed("restore", func() {
+		velero.Create(&velerov1.Restore{ObjectMeta: meta(velero, run.Name), Spec: velerov1.RestoreSpec{BackupName: backup.Name, NamespaceMapping: mapping}})
+		until(velero.T, 50*time.Millisecond, func() bool {
+			return story.Ended(string(story.Get[velerov1.Restore](velero.Cluster, velero.Install.Namespace, run.Name).Status.Phase))
+		})
 	})
-	until(velero.T, 50*time.Millisecond, func() bool { return story.Find[velerov1.Backup](velero.Cluster, object.Namespace, object.Name) == nil })
+	run.Ends(velerov1.RestorePhaseCompleted)
 	return took
+}
+
+// remove times the deletion of a backup until storage has no snapshot of some namespaces, and until the Backup has gone too.
+func remove(backup *story.Backup, spaces ...*story.Space) (toFree, toGo time.Duration) {
+	velero := backup.Velero
+	toGo = timed("deletion", func() {
+		began := time.Now()
+		velero.Create(&velerov1.DeleteBackupRequest{ObjectMeta: meta(velero, backup.Name), Spec: velerov1.DeleteBackupRequestSpec{BackupName: backup.Name}})
+		for _, space := range spaces {
+			awaitStored(space, 0)
+		}
+		toFree = time.Since(began)
+		until(velero.T, 50*time.Millisecond, func() bool {
+			return story.Find[velerov1.Backup](velero.Cluster, velero.Install.Namespace, backup.Name) == nil
+		})
+	})
+	return toFree, toGo
 }
 
 func awaitStored(space *story.Space, count int) {
 	until(space.T, 50*time.Millisecond+time.Duration(len(space.Stored()))*200*time.Microsecond, func() bool { return len(space.Stored()) == count })
-}
-
-// peakMemory returns the most memory, in MiB, that one of the lab's processes of a program used during work.
-func peakMemory(cluster *story.Cluster, program string, work func()) float64 {
-	done, peak := make(chan struct{}), make(chan float64)
-	go func() {
-		most := 0.0
-		for finished := false; !finished; {
-			select {
-			case <-done:
-				finished = true
-			case <-time.After(200 * time.Millisecond):
-			}
-			processes, _ := filepath.Glob("/proc/[0-9]*")
-			for _, process := range processes {
-				executable, _ := os.Readlink(process + "/exe")
-				if folder, _ := os.Readlink(process + "/cwd"); executable == cluster.Lab.Tools.Programs[program] && folder == cluster.Lab.Dir {
-					status, _ := os.ReadFile(process + "/status")
-					_, rest, _ := strings.Cut(string(status), "VmHWM:")
-					var kibibytes float64
-					_, _ = fmt.Sscan(rest, &kibibytes)
-					most = max(most, kibibytes/1024)
-				}
-			}
-		}
-		peak <- most
-	}()
-	work()
-	close(done)
-	return <-peak
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/holdfast-dev/holdfast/e2e/story"
 )
 
 // series is one piece of work's times, in seconds.
@@ -21,18 +23,42 @@ func (s series) median() float64 {
 	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
 }
 
+// show leaves out work that was not timed.
 func show(title string, s series) {
-	fmt.Printf("%-58s %8.2f s  (%.2f to %.2f, n=%d)\n", title, s.median(), slices.Min(s), slices.Max(s), len(s))
+	if len(s) == 0 {
+		return
+	}
+	fmt.Printf("%-66s %8.2f s  (%.2f to %.2f, n=%d)\n", title, s.median(), slices.Min(s), slices.Max(s), len(s))
+}
+
+func (c cycle) show(who string) {
+	for _, step := range c.steps() {
+		show(step.label+", "+who, step.times)
+	}
+}
+
+func (c cycle) steps() []bar {
+	return []bar{
+		{"backup", c.backup}, {"restore until Bound", c.bound}, {"restore until Completed", c.completed},
+		{"deletion until storage is free", c.freed}, {"deletion until the Backup has gone", c.gone},
+	}
 }
 
 // showRatio prints a/b by their medians, and the widest spread that their runs allow.
 func showRatio(title string, a, b series, target string, met func(float64) bool) {
 	ratio := a.median() / b.median()
-	fmt.Printf("%-58s %8.2f x  (%.2f to %.2f)  %s\n", title, ratio, slices.Min(a)/slices.Max(b), slices.Max(a)/slices.Min(b), verdict(target, met(ratio)))
+	fmt.Printf("%-66s %8.2f x  (%.2f to %.2f)  %s\n", title, ratio, slices.Min(a)/slices.Max(b), slices.Max(a)/slices.Min(b), verdict(target, met(ratio)))
 }
 
 func showValue(title string, value float64, unit, target string, met bool) {
-	fmt.Printf("%-58s %8.2f %s  %s\n", title, value, unit, verdict(target, met))
+	fmt.Printf("%-66s %8.2f %s  %s\n", title, value, unit, verdict(target, met))
+}
+
+func showUsage(title string, used story.Usage) {
+	fmt.Printf("%-66s %8d requests, %.2f MiB read, %d lists of all contents, at most %d in flight\n", title, used.Requests, float64(used.Bytes)/(1<<20), used.Surveys(), used.MostInFlight)
+	if *profile {
+		fmt.Println("   ", used.Calls)
+	}
 }
 
 func verdict(target string, met bool) string {

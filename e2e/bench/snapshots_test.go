@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,6 +20,8 @@ import (
 	"github.com/holdfast-dev/holdfast/e2e/lab"
 	"github.com/holdfast-dev/holdfast/e2e/story"
 )
+
+var snapshots = flag.Int("snapshots", 2000, "the larger number of user snapshots; the smaller is a tenth")
 
 // shopWithSnapshots has n user snapshots of ten claims.
 func shopWithSnapshots(velero *story.Velero, n int) *story.Space {
@@ -53,31 +56,64 @@ func dropSnapshots(space *story.Space) {
 	until(space.T, 2*time.Second, func() bool { return len(space.Snapshots()) == 0 })
 }
 
-// BenchmarkSnapshots runs each size once: making 2,000 snapshots takes longer than all that is timed.
+// floorOfSnapshots times the restore of some snapshots in storage, and then their deletion once no VolumeSnapshot is left.
+// It works on copies, which it finds as a backup leaves its own: under two Retain contents, the original and the restored one.
+func floorOfSnapshots(shop *story.Space) (times cycle) {
+	cluster, storage, nothing := shop.Cluster, shop.Lab.Storage, shop.Velero.NewNamespace()
+	empty, twins := emptyCycle(shop.Velero, nothing)
+	handles := shop.Stored()
+	originals, restored := numbered(len(handles), nothing), numbered(len(handles), twins[nothing])
+	inParallel(len(handles), func(i int) {
+		copied := "copy-" + handles[i]
+		require.NoError(shop.T, storage.Copy(storage.Snapshot(handles[i]), storage.Snapshot(copied)))
+		originals[i].handle, restored[i].handle = copied, copied
+	})
+	rest()
+	times.completed.add(empty.completed + timed("floor of a restore", func() { pairAll(cluster, restored) }))
+	dropSnapshots(twins[nothing])
+	leaveDangling(cluster, originals)
+	rest()
+	times.freed.add(timed("floor of a deletion", func() {
+		allAtOnce(len(handles), func(i int) {
+			deleteObject(cluster, restored[i].content())
+			cluster.Patch(originals[i].content(), `{"spec":{"deletionPolicy":"Delete"}}`)
+			deleteObject(cluster, originals[i].content())
+		})
+		awaitStored(shop, len(handles))
+	}))
+	return times
+}
+
+// BenchmarkSnapshots runs each size once: making 2,000 snapshots takes longer than all that is timed. Velero cannot do this work.
 func BenchmarkSnapshots(b *testing.B) {
-	cluster := story.Shared(b)
+	cluster := story.NewCluster(b)
 	velero := install(cluster, lab.VeleroOptions{})
-	sizes := []int{200, 2000}
+	sizes := []int{*snapshots / 10, *snapshots}
 	times, memory := make([]cycle, len(sizes)), 0.0
 	for i, n := range sizes {
 		shop := shopWithSnapshots(velero, n)
+		floor := floorOfSnapshots(shop)
 		memory = max(memory, peakMemory(cluster, "velero-plugin-holdfast", func() {
 			backup, took := backUp(velero, shop)
 			times[i].backup.add(took)
-			twin, _, completed := restore(backup, shop, atOnce)
+			rest()
+			twin, _, completed := restore(backup, shop, 0)
 			times[i].completed.add(completed)
 			requireBytes(twin, n)
 			dropSnapshots(shop)
 			dropSnapshots(twin)
-			times[i].deletion.add(remove(backup, shop, 0))
+			rest()
+			freed, _ := remove(backup, shop)
+			times[i].freed.add(freed)
 		}))
 		fmt.Printf("\n%d user snapshots\n", n)
-		show("backup", times[i].backup)
-		show("restore until Completed", times[i].completed)
-		show("deletion, until storage is free", times[i].deletion)
+		times[i].show("Holdfast")
+		floor.show("floor")
+		showRatio("restore, Holdfast / floor", times[i].completed, floor.completed, "at most 1.5", atMost(1.5))
+		showRatio("deletion, Holdfast / floor", times[i].freed, floor.freed, "at most 1.5", atMost(1.5))
 	}
-	showRatio("backup, 2,000 / 200", times[1].backup, times[0].backup, "at most 15", atMost(15))
-	showRatio("restore, 2,000 / 200", times[1].completed, times[0].completed, "at most 15", atMost(15))
-	showRatio("deletion, 2,000 / 200", times[1].deletion, times[0].deletion, "at most 15", atMost(15))
+	showRatio("backup, growth", times[1].backup, times[0].backup, "at most 15", atMost(15))
+	showRatio("restore, growth", times[1].completed, times[0].completed, "at most 15", atMost(15))
+	showRatio("deletion, growth", times[1].freed, times[0].freed, "at most 15", atMost(15))
 	showValue("the plugin's peak memory", memory, "MiB", "under 100", memory < 100)
 }

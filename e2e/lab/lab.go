@@ -5,24 +5,16 @@ package lab
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/johannesboyne/gofakes3"
-	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
 	"github.com/holdfast-dev/holdfast/e2e/csidriver"
 	"github.com/holdfast-dev/holdfast/e2e/toolchain"
 )
-
-// Bucket is the S3 bucket that every Velero in a lab uses.
-const Bucket = "backups"
 
 // Lab is a bucket and a storage system, and the clusters that share them.
 type Lab struct {
@@ -35,6 +27,7 @@ type Lab struct {
 	// nodeAddress is where pods reach the API server and the bucket. It is empty in a lab without a node.
 	nodeAddress string
 	s3URL       string
+	traffic     bucketTraffic
 	// sockets is apart from Dir, whose path may be too long for a Unix socket.
 	sockets string
 
@@ -139,21 +132,5 @@ func (l *Lab) link(folder string, programs ...string) error {
 			return err
 		}
 	}
-	return nil
-}
-
-func (l *Lab) serveBucket() error {
-	l.Objects = s3mem.New()
-	if err := l.Objects.CreateBucket(Bucket); err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(l.host(), "0"))
-	if err != nil {
-		return fmt.Errorf("starting the S3 store: %w", err)
-	}
-	server := &http.Server{Handler: gofakes3.New(l.Objects).Server(), ReadHeaderTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }()
-	l.onStop(func() { _ = server.Close() })
-	l.s3URL = "http://" + listener.Addr().String()
 	return nil
 }

@@ -61,10 +61,10 @@ func TestRequestsGrowLinearlyAndAreBounded(t *testing.T) {
 func requestsFor(velero *story.Velero, meter *story.Meter, n int) map[string]int {
 	shop, counts := shopOf(velero, n), map[string]int{}
 	count := func(phase string) {
-		requests, mostInFlight := meter.Take()
-		counts[phase] = requests
-		require.Positive(velero.T, requests, phase)
-		require.LessOrEqual(velero.T, mostInFlight, 3, phase)
+		used := meter.Take()
+		counts[phase] = used.Requests
+		require.Positive(velero.T, used.Requests, phase)
+		require.LessOrEqual(velero.T, used.MostInFlight, 3, phase)
 	}
 	backup := shop.Backup()
 	count("backup")
