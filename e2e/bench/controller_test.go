@@ -94,7 +94,7 @@ func BenchmarkController(b *testing.B) {
 	kubeconfig := cluster.ApplyShippedRBAC()
 	shop := &story.Space{Cluster: cluster, Name: "shop"}
 	shop.Make()
-	shop.Must("holdfast", "protect", shop.Name)
+	shop.Must("holdfast", "protect", shop.Name, "--for=7d")
 	var lone []*story.RetainedSet
 	for i := range *rounds {
 		lone = append(lone, shop.NewRetainedSet("lone"+strconv.Itoa(i), 1))

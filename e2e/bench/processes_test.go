@@ -54,6 +54,9 @@ func cpuByProgram() map[string]float64 {
 	all, _ := procfs.AllProcs()
 	for _, process := range all {
 		stat, _ := process.Stat()
+		if stat.VSize == 0 {
+			continue // A thread of the kernel.
+		}
 		used[stat.Comm] += stat.CPUTime()
 		used["children of "+stat.Comm] += float64(stat.CUTime+stat.CSTime) / ticksPerSecond
 	}

@@ -27,7 +27,7 @@ const asSlow = 1.2
 func trashed(velero *story.Velero) (*story.Space, []place) {
 	shop := velero.NewNamespace()
 	fill(shop, claims)
-	shop.Must("holdfast", "protect", shop.Name)
+	shop.Must("holdfast", "protect", shop.Name, "--for=7d")
 	volumes := numbered(claims, shop)
 	inParallel(claims, func(i int) { volumes[i].handle = shop.Claim(volumes[i].name).Volume().Name })
 	shop.Delete()

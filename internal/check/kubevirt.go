@@ -19,7 +19,7 @@ func (c *Checker) unfinishedDisks(ctx context.Context, namespace string, claims 
 	if !slices.ContainsFunc(claims, func(claim *corev1.PersistentVolumeClaim) bool { return datavolumes.Importing(claim) }) {
 		return nil, nil
 	}
-	all, err := datavolumes.List(ctx, c.Client, namespace)
+	all, err := datavolumes.List(ctx, c.library.Client, namespace)
 	unfinished := map[types.UID]bool{}
 	for _, dataVolume := range all {
 		at := slices.IndexFunc(claims, func(claim *corev1.PersistentVolumeClaim) bool { return claim.Name == dataVolume.GetName() })

@@ -34,7 +34,7 @@ type liveSnapshot struct {
 
 func (c *Checker) readLive(ctx context.Context, namespace string) (map[string]liveData, error) {
 	var claims corev1.PersistentVolumeClaimList
-	if err := c.Client.List(ctx, &claims, client.InNamespace(namespace)); err != nil {
+	if err := c.library.Client.List(ctx, &claims, client.InNamespace(namespace)); err != nil {
 		return nil, fmt.Errorf("listing claims: %w", err)
 	}
 	listed, err := snapshots.ListUserSnapshots(ctx, c.Client, namespace)

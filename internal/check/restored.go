@@ -11,11 +11,15 @@ import (
 
 // findClaimsWithoutData names the restored claims that did not get their data. A late-binding claim can show that long after its restore has ended.
 func (c *Checker) findClaimsWithoutData(ctx context.Context, report *Report, claims []*corev1.PersistentVolumeClaim) error {
-	// check ran with fewer rights before it had this finding, and still must.
-	inspector := snapshots.Inspector{Client: c.Client, OnDenied: func(string) {}}
 	for _, claim := range claims {
 		if !snapshots.OwedData(claim) {
 			continue
+		}
+		// check ran with fewer rights before it had this finding, and still must.
+		inspector := snapshots.Inspector{Client: c.Client, OnDenied: func(string) {}}
+		if claim.Status.Phase == corev1.ClaimBound {
+			// Nothing about it is changing, so the lists that all namespaces share will do.
+			inspector.Client = c.library.Client
 		}
 		facts, err := inspector.Claim(ctx, claim.Namespace, claim.Name, snapshots.Origin{})
 		if err != nil {

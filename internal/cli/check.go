@@ -46,6 +46,9 @@ func (a *app) check() *cobra.Command {
 			if checker.Scanner, err = a.scanner(ctx, checker.VeleroNamespace); err != nil {
 				return err
 			}
+			if namespace == "" {
+				checker.Progress = a.say
+			}
 			report, err := checker.Check(ctx, namespace)
 			if err != nil {
 				return err

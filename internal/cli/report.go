@@ -37,7 +37,7 @@ func (a *app) report() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Namespaces, options.Now = args, a.clock.Now().UTC()
+			options.Namespaces, options.Now, options.Progress = args, a.clock.Now().UTC(), a.say
 			made, err := report.Gather(command.Context(), c, options)
 			if err != nil {
 				return err

@@ -96,7 +96,7 @@ func Run(ctx context.Context, config *rest.Config, log logrus.FieldLogger, optio
 		}
 	}
 	if settleHolds {
-		if err := errors.Join(holds.Add(mgr, live, log), restored.Add(mgr, live, log)); err != nil {
+		if err := errors.Join(holds.Add(mgr, live, log, runTrash), restored.Add(mgr, live, log)); err != nil {
 			return err
 		}
 	}

@@ -79,17 +79,29 @@ func ListAll[T any, P Object[T], L any, PL interface {
 	client.ObjectList
 }](ctx context.Context, c client.Reader, items func(PL) []T, options ...client.ListOption) ([]T, error) {
 	var all []T
+	_, err := ListEach(ctx, c, items, func(item P) { all = append(all, *item) }, options...)
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// ListEach is ListAll for a caller that keeps little. visit may keep its item. It returns the list's resourceVersion.
+func ListEach[T any, P Object[T], L any, PL interface {
+	*L
+	client.ObjectList
+}](ctx context.Context, c client.Reader, items func(PL) []T, visit func(P), options ...client.ListOption) (string, error) {
 	for next := ""; ; {
 		page := PL(new(L))
 		if err := c.List(ctx, page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {
-			return nil, err
+			return "", err
 		}
 		for _, item := range items(page) {
 			P(&item).SetManagedFields(nil)
-			all = append(all, item)
+			visit(&item)
 		}
 		if next = page.GetContinue(); next == "" {
-			return all, nil
+			return page.GetResourceVersion(), nil
 		}
 	}
 }

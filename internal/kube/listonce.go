@@ -13,7 +13,7 @@ import (
 )
 
 // ListOnce returns a client for a command that reads every namespace and changes none. It lists each kind once, across
-// the cluster, and answers later lists from that, as it does reads of a Namespace or a PersistentVolume.
+// the cluster, and answers later lists from that, as it does reads of a Namespace, a claim or a PersistentVolume.
 // Lists with a selector, and kinds that the account may only list in single namespaces, still go to the API server.
 func ListOnce(c client.WithWatch) client.WithWatch { return &listOnce{WithWatch: c} }
 
@@ -59,6 +59,8 @@ func (c *listOnce) Get(ctx context.Context, key client.ObjectKey, object client.
 	switch object.(type) {
 	case *corev1.Namespace:
 		list = &corev1.NamespaceList{}
+	case *corev1.PersistentVolumeClaim:
+		list = &corev1.PersistentVolumeClaimList{}
 	case *corev1.PersistentVolume:
 		list = &corev1.PersistentVolumeList{}
 	default:

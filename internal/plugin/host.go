@@ -35,7 +35,7 @@ type Host struct {
 func (h *Host) Retrying() *Host {
 	retrying := *h
 	retrying.Client = kube.WithRetries(h.Client)
-	retrying.Ledger = holds.NewLedger(retrying.Client, h.Config.Concurrency)
+	retrying.Ledger = holds.NewWatchingLedger(retrying.Client, h.Config.Concurrency)
 	return &retrying
 }
 

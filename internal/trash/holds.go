@@ -3,6 +3,7 @@ package trash
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,15 +53,22 @@ func HoldsOn(volume *corev1.PersistentVolume) []holds.Hold {
 }
 
 // ListEverHeld returns the volumes that a backup holds, or has held, and that have not got their policy back.
-func ListEverHeld(ctx context.Context, c client.Reader) ([]corev1.PersistentVolume, error) {
-	all, err := kube.ListVolumes(ctx, c)
+func ListEverHeld(ctx context.Context, c client.Reader) (held []corev1.PersistentVolume, _ error) {
+	_, err := kube.ListEach(ctx, c, func(list *corev1.PersistentVolumeList) []corev1.PersistentVolume { return list.Items }, func(volume *corev1.PersistentVolume) {
+		if WasEverHeld(volume) {
+			held = append(held, *volume)
+		}
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("listing PersistentVolumes: %w", err)
 	}
-	return slices.DeleteFunc(all, func(volume corev1.PersistentVolume) bool {
-		marks, _ := trash.Current(&volume)
-		return !marks.HasDependents
-	}), nil
+	return held, nil
+}
+
+// WasEverHeld reports whether ListEverHeld returns a volume.
+func WasEverHeld(volume *corev1.PersistentVolume) bool {
+	marks, _ := trash.Current(volume)
+	return marks.HasDependents
 }
 
 // ReleaseHolds takes the holds that released picks off some volumes. It destroys nothing: SettleHeld and the controller do.

@@ -76,7 +76,7 @@ func (f footprint) removeContents(ctx context.Context) error {
 		for _, standing := range standings {
 			used[standing.Handle] = standing.In(f.name())
 		}
-		if _, err := f.ledger.Settle(ctx, holds.SettleOptions{Only: func(handle holds.Handle) bool { return used[handle] }}); err != nil {
+		if _, err := f.ledger.Settle(ctx, holds.SettleOptions{Only: holds.Among(used)}); err != nil {
 			return "", err
 		}
 		remaining, err := f.ledger.DropSpare(ctx, f.name())

@@ -47,7 +47,7 @@ func (l *Ledger) Secure(ctx context.Context, hold Hold, storage records.Storage,
 		return "", ErrGoing
 	}
 	// An anchor that was there already may have lost its hold.
-	if err := l.holdOwn(ctx, hold, []*Content{anchor}, func(int) (string, error) { return "", nil })[0]; err != nil {
+	if err := l.holdOwn(ctx, hold, []*Content{anchor}, nil, []error{nil})[0]; err != nil {
 		return "", err
 	}
 	// A deletion that began meanwhile may have listed the contents before the anchor existed.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,13 +35,13 @@ func (l *Ledger) Abandon(ctx context.Context, snapshot *Snapshot) error {
 
 // AbandonCuts removes the cuts that a backup did not finish. The caller answers for the id: ReleaseBackup returns a proven one.
 func (l *Ledger) AbandonCuts(ctx context.Context, id string) error {
-	cuts, _, err := l.listCuts(ctx)
-	if err != nil {
-		return err
+	gaveUp := func(holdsByID) (func(id string) backupState, error) {
+		return func(string) backupState { return backupGaveUp }, nil
 	}
-	cuts = slices.DeleteFunc(cuts, func(cut listedCut) bool { return cut.id != id })
-	errs := kube.Each(l.workers, len(cuts), func(i int) error { return l.removeCut(ctx, cuts[i], backupGaveUp) })
-	return errors.Join(append(errs, l.ifGroupsAreVisible(func(groups *Ledger) error { return groups.AbandonCuts(ctx, id) }))...)
+	abandon := func(ledger *Ledger) error {
+		return ledger.removeCuts(ctx, func(other string) bool { return other == id }, gaveUp, nil)
+	}
+	return errors.Join(abandon(l), l.ifGroupsAreVisible(abandon))
 }
 
 // SweepOptions narrows what SweepCuts does.
@@ -56,36 +55,47 @@ type SweepOptions struct {
 }
 
 // SweepCuts removes what backups that have ended left of their cuts, as when a plugin was killed.
-// With nothing to remove it makes two lists, two more where groups are served, and no write.
+// With nothing to remove it writes nothing, and reads no content that is tracked.
 func (l *Ledger) SweepCuts(ctx context.Context, options SweepOptions) error {
-	return errors.Join(l.sweepOwnCuts(ctx, options), l.ifGroupsAreVisible(func(groups *Ledger) error { return groups.sweepOwnCuts(ctx, options) }))
+	objects := kube.Once(func() ([]velerov1.Backup, error) { return backups.List(ctx, l.store, options.VeleroNamespace) })
+	states := func(known holdsByID) (func(id string) backupState, error) {
+		listed, err := objects()
+		index := known.indexBackups(listed, options.VeleroNamespace)
+		return func(id string) backupState { return stateOf(index[id]) }, err
+	}
+	sweep := func(ledger *Ledger) error {
+		return ledger.removeCuts(ctx, func(id string) bool { return id != options.Except }, states, options.Log)
+	}
+	return errors.Join(sweep(l), l.ifGroupsAreVisible(sweep))
 }
 
-func (l *Ledger) sweepOwnCuts(ctx context.Context, options SweepOptions) error {
-	cuts, contents, err := l.listCuts(ctx)
-	if err != nil {
-		return err
-	}
-	cuts = slices.DeleteFunc(cuts, func(cut listedCut) bool {
-		action, _ := decideCut(cut.cutObjects, backupGaveUp, time.Now())
-		return action == leaveCut || cut.id == options.Except
-	})
-	if len(cuts) == 0 {
-		return nil
-	}
-	objects, err := backups.List(ctx, l.store, options.VeleroNamespace)
-	if err != nil {
-		return err
-	}
-	index := IndexBackups(objects, contents, options.VeleroNamespace)
-	return errors.Join(kube.Each(l.workers, len(cuts), func(i int) error {
-		cut, backup := cuts[i], stateOf(index[cuts[i].id])
-		action, reason := decideCut(cut.cutObjects, backup, time.Now())
-		if action == leaveCut {
+// backupStates says how the backup of each hold id stands, given the cluster's holds.
+type backupStates func(holdsByID) (func(id string) backupState, error)
+
+// removeCuts takes a cheap look first, as there is seldom anything to remove. It acts only on whole lists.
+func (l *Ledger) removeCuts(ctx context.Context, ofBackup func(id string) bool, states backupStates, log logrus.FieldLogger) error {
+	var due []listedCut
+	var stateOfID func(id string) backupState
+	for _, list := range []func(context.Context) ([]listedCut, holdsByID, error){l.glanceAtCuts, l.listCuts} {
+		cuts, known, err := list(ctx)
+		// A cut that stays even if its backup gave up is not worth reading the Backups for.
+		due = slices.DeleteFunc(cuts, func(cut listedCut) bool { return !ofBackup(cut.id) || cut.stays(backupGaveUp) })
+		if err != nil || len(due) == 0 {
+			return err
+		}
+		if stateOfID, err = states(known); err != nil {
+			return err
+		}
+		due = slices.DeleteFunc(due, func(cut listedCut) bool { return cut.stays(stateOfID(cut.id)) })
+		if len(due) == 0 {
 			return nil
 		}
-		if options.Log != nil {
-			options.Log.Infof("Snapshot %s: %s: %s", cut.name, action, reason)
+	}
+	return errors.Join(kube.Each(l.workers, len(due), func(i int) error {
+		cut, backup := due[i], stateOfID(due[i].id)
+		if log != nil {
+			action, reason := decideCut(cut.cutObjects, backup, time.Now())
+			log.Infof("Snapshot %s: %s: %s", cut.name, action, reason)
 		}
 		return l.removeCut(ctx, cut, backup)
 	})...)
@@ -112,86 +122,6 @@ func (l *Ledger) UnfinishedCuts(ctx context.Context) ([]*Snapshot, error) {
 		}
 	}
 	return cuts, err
-}
-
-// listedCut is a cut as it was last read.
-type listedCut struct {
-	cutObjects
-	// id is its backup's hold id. name and uid are its VolumeSnapshot's, which may have gone.
-	id   string
-	name types.NamespacedName
-	uid  types.UID
-	// stale says that a decision was made on these objects, so the next needs them read again.
-	stale bool
-	// ofGroup says that it is a VolumeGroupSnapshot.
-	ofGroup bool
-}
-
-// contentName is how the snapshot controller names a new content, before any status says so.
-func (c listedCut) contentName() string {
-	if c.ofGroup {
-		return "groupsnapcontent-" + string(c.uid)
-	}
-	return "snapcontent-" + string(c.uid)
-}
-
-// listCuts finds cuts by their VolumeSnapshots, and by their contents where those have gone. It also returns all contents.
-func (l *Ledger) listCuts(ctx context.Context) ([]listedCut, []*Content, error) {
-	// Contents are read first. A snapshot that is missing afterwards has gone for good, rather than not come yet.
-	contents, err := l.store.contents(ctx)
-	if err != nil {
-		return nil, nil, fmt.Errorf("listing VolumeSnapshotContents: %w", err)
-	}
-	snapshots, err := l.store.snapshots(ctx)
-	if kube.NotServed(err) {
-		return nil, contents, nil
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("listing VolumeSnapshots: %w", err)
-	}
-	var cuts []listedCut
-	hasSnapshot := map[types.UID]bool{}
-	for i := range snapshots {
-		snapshot := &snapshots[i]
-		if id := CutFor(snapshot); id != "" {
-			cuts = append(cuts, listedCut{cutObjects: cutObjects{snapshot: snapshot}, id: id, name: client.ObjectKeyFromObject(snapshot), uid: snapshot.UID})
-		}
-		hasSnapshot[snapshot.UID] = true
-	}
-	byName := map[string]*Content{}
-	for _, content := range contents {
-		byName[content.Name] = content
-		ref := content.Spec.VolumeSnapshotRef
-		if id := contentWasCutFor(content); id != "" && GroupOf(content) == "" && !hasSnapshot[ref.UID] {
-			cuts = append(cuts, listedCut{id: id, name: types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, uid: ref.UID})
-		}
-	}
-	groups := groupByHandle(contents)
-	for i := range cuts {
-		cut := &cuts[i]
-		cut.ofGroup = l.members != nil
-		cut.content = byName[cut.contentName()]
-		cut.sharesHandle = cut.content != nil && len(groups[HandleOf(cut.content)]) > 1
-	}
-	return cuts, contents, nil
-}
-
-func (l *Ledger) reread(ctx context.Context, cut *listedCut) error {
-	content, err := l.store.content(ctx, cut.contentName())
-	if err != nil {
-		return err
-	}
-	snapshot, err := l.store.snapshot(ctx, cut.name, cut.uid)
-	if err != nil {
-		return err
-	}
-	cut.cutObjects = cutObjects{snapshot: snapshot, content: content}
-	if content == nil || !statusHasHandle(content) {
-		return nil
-	}
-	groups, err := l.contentsByHandle(ctx)
-	cut.sharesHandle = slices.ContainsFunc(groups[HandleOf(content)], func(other *Content) bool { return other.Name != content.Name })
-	return err
 }
 
 // removeCut carries out decideCut's verdicts until one of them is the last.

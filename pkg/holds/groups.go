@@ -59,7 +59,7 @@ func (l *Ledger) ListGroupContents(ctx context.Context) (GroupContents, error) {
 	return index, l.ifGroupsAreVisible(func(ledger *Ledger) error {
 		contents, err := ledger.store.contents(ctx)
 		if err != nil {
-			return fmt.Errorf("listing VolumeGroupSnapshotContents: %w", err)
+			return fmt.Errorf("reading the groups: %w", err)
 		}
 		for _, content := range contents {
 			for _, member := range MembersOf(content) {

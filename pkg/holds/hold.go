@@ -26,12 +26,7 @@ func (l *Ledger) HoldAndDescribe(ctx context.Context, hold Hold, contents []*Con
 	}
 	// The groups come first, as only their policy protects their members.
 	index, groupErrs := l.holdGroupsOf(ctx, hold, contents)
-	errs := l.holdOwn(ctx, hold, contents, func(i int) (group string, _ error) {
-		if holder := index.holder(contents[i]); holder != nil {
-			group = HandleOf(holder).ID
-		}
-		return group, groupErrs[i]
-	})
+	errs := l.holdOwn(ctx, hold, contents, index, groupErrs)
 	described := make([]records.Storage, len(contents))
 	for i, content := range contents {
 		described[i] = index.Describe(content, cluster)
@@ -39,24 +34,25 @@ func (l *Ledger) HoldAndDescribe(ctx context.Context, hold Hold, contents []*Con
 	return described, errs
 }
 
-// holdOwn is Hold without the groups. groupOf gives the handle to note on a content, or why not to hold it.
-func (l *Ledger) holdOwn(ctx context.Context, hold Hold, contents []*Content, groupOf func(i int) (string, error)) []error {
+// holdOwn is Hold without the groups, of which it only takes note. It passes over each content that has an error in refused.
+func (l *Ledger) holdOwn(ctx context.Context, hold Hold, contents []*Content, groups GroupContents, refused []error) []error {
 	errs := kube.Each(l.workers, len(contents), func(i int) error {
-		group, err := groupOf(i)
-		if err != nil {
-			return err
+		if refused[i] != nil {
+			return refused[i]
 		}
 		return l.patchWithRetry(ctx, contents[i], notTerminating, func(content *Content) {
 			putHold(content, hold)
-			noteMembership(content, group)
+			if holder := groups.holder(content); holder != nil {
+				noteMembership(content, HandleOf(holder).ID)
+			}
 		})
 	})
-	groups, listErr := l.contentsByHandle(ctx)
+	siblings, listErr := l.siblingsOf(ctx, contents...)
 	return kube.Each(l.workers, len(contents), func(i int) error {
 		if err := errors.Join(errs[i], listErr); err != nil {
 			return err
 		}
-		_, err := l.retainSiblings(ctx, groups[HandleOf(contents[i])], contents[i].Name)
+		_, err := l.retainSiblings(ctx, siblings[HandleOf(contents[i])], contents[i].Name)
 		return err
 	})
 }

@@ -35,10 +35,21 @@ var viewGroups = func(c client.Client) client.Client { return groups.NewView(c) 
 
 // NewLedger returns a Ledger with at most workers calls in flight. c must not read from a cache.
 func NewLedger(c client.Client, workers int) *Ledger {
-	ledger := &Ledger{store: store{c}, workers: workers}
-	ledger.groups = &Ledger{store: store{viewGroups(c)}, workers: workers, members: ledger}
+	ledger := &Ledger{store: store{Client: c}, workers: workers}
+	ledger.groups = &Ledger{store: store{Client: viewGroups(c)}, workers: workers, members: ledger}
 	return ledger
 }
+
+// NewWatchingLedger is NewLedger for a process that asks often. It lists the contents when it first needs to, and
+// watches them until that call's context ends, so that it then reads only those of the handles that it works on.
+func NewWatchingLedger(c client.WithWatch, workers int) *Ledger {
+	ledger := NewLedger(c, workers)
+	ledger.store.watch = &contentWatch{client: c}
+	return ledger
+}
+
+// Expect tells a watching Ledger of a content that its caller has heard of, so that it does not answer from before that.
+func (l *Ledger) Expect(content *Content) { l.store.watch.expect(content) }
 
 // Each calls work for 0 to n-1, as many at once as the Ledger allows, and returns each call's error.
 func (l *Ledger) Each(n int, work func(i int) error) []error { return kube.Each(l.workers, n, work) }
@@ -98,11 +109,6 @@ func ignoreGoing(err error) error {
 		return nil
 	}
 	return err
-}
-
-func (l *Ledger) contentsByHandle(ctx context.Context) (map[Handle][]*Content, error) {
-	contents, err := l.store.contents(ctx)
-	return groupByHandle(contents), err
 }
 
 // groupByHandle leaves out the contents that storage has not cut yet.

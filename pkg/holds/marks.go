@@ -11,6 +11,7 @@
 //	hold.go, anchor.go, pair.go            starting to need a snapshot
 //	release.go, survey.go, settle.go       ceasing to, and what follows
 //	cuts.go, sourceclaim.go, spare.go      removing what a backup or a drill left behind
+//	index.go, watch.go, find.go            reading only the contents that matter
 //	group*.go                              the same for a group, which its members need
 //	inventory.go, releaseplan.go           the same facts as a person lists and releases them
 package holds
@@ -21,6 +22,7 @@ import (
 	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-dev/holdfast/internal/groups"
@@ -192,8 +194,20 @@ func trackAndRetain(content *Content) {
 	}
 	noteMembership(content, GroupOf(content))
 	content.Spec.DeletionPolicy = Retain
+	raiseRevision(content)
+}
+
+func raiseRevision(content *Content) {
 	revision, _ := strconv.Atoi(content.Annotations[keys.Revision])
 	annotate(content, keys.Revision, strconv.Itoa(revision+1))
+}
+
+// OnlyRevised reports whether two versions of a content are the same to any verdict.
+func OnlyRevised(was, is *Content) bool {
+	revised := was.DeepCopy()
+	raiseRevision(revised)
+	revised.ResourceVersion, revised.ManagedFields = is.ResourceVersion, is.ManagedFields
+	return equality.Semantic.DeepEqual(revised, is)
 }
 
 func unmark(content *Content) {

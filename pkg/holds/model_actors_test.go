@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast-dev/holdfast/internal/plugin"
 	backupplugin "github.com/holdfast-dev/holdfast/internal/plugin/backup"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
+	"github.com/holdfast-dev/holdfast/pkg/keys"
 	"github.com/holdfast-dev/holdfast/pkg/records"
 )
 
@@ -60,7 +61,7 @@ type actor struct {
 
 func (c *cluster) actor(alive func() bool) actor {
 	connected := connection{cluster: c, alive: alive}
-	return actor{connected, holds.NewLedger(connected, 1)}
+	return actor{connected, holds.NewWatchingLedger(connected, 1)}
 }
 
 func (a actor) backUp(ctx context.Context, backup *modelBackup, namespace, class string) {
@@ -94,6 +95,7 @@ func (a actor) backUp(ctx context.Context, backup *modelBackup, namespace, class
 
 func (a actor) cutClaim(ctx context.Context, backup *modelBackup, namespace, class string) {
 	cut := &holds.Snapshot{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: holds.CutGenerateName(backup.hold.ID) + a.next()}}
+	cut.Labels = map[string]string{keys.CutFor: backup.hold.ID}
 	cut.Spec.Source.PersistentVolumeClaimName, cut.Spec.VolumeSnapshotClassName = ptr.To("data"), &class
 	if a.Create(ctx, cut) != nil {
 		return

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
@@ -13,7 +15,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/pkg/holds"
@@ -74,10 +79,11 @@ func copyInto[T any, P copyable[T]](into, found P) error {
 	return nil
 }
 
-func copies[T any, P copyable[T]](objects []P, namespace string) []T {
+func copies[T any, P copyable[T]](objects []P, asked *client.ListOptions) []T {
 	items := make([]T, 0, len(objects))
 	for _, object := range objects {
-		if namespace == "" || object.GetNamespace() == namespace {
+		labelled := asked.LabelSelector == nil || asked.LabelSelector.Matches(labels.Set(object.GetLabels()))
+		if labelled && (asked.Namespace == "" || object.GetNamespace() == asked.Namespace) {
 			items = items[:len(items)+1]
 			object.DeepCopyInto(&items[len(items)-1])
 		}
@@ -89,14 +95,19 @@ func (c connection) List(_ context.Context, list client.ObjectList, options ...c
 	if !c.alive() {
 		return errKilled
 	}
-	namespace := new(client.ListOptions).ApplyOptions(options).Namespace
+	asked := new(client.ListOptions).ApplyOptions(options)
+	list.SetResourceVersion(strconv.Itoa(c.serial))
 	switch list := list.(type) {
 	case *snapshotv1.VolumeSnapshotContentList:
-		list.Items = copies(c.contentList, namespace)
+		list.Items = copies(c.contentList, asked)
 	case *snapshotv1.VolumeSnapshotList:
-		list.Items = copies(c.snapshotList, namespace)
+		list.Items = copies(c.snapshotList, asked)
 	case *velerov1.BackupList:
-		list.Items = copies(c.backupList, namespace)
+		list.Items = copies(c.backupList, asked)
+	case *corev1.EventList:
+		list.Items = slices.DeleteFunc(copies(c.eventList, asked), func(event corev1.Event) bool {
+			return !asked.FieldSelector.Matches(fields.Set{"involvedObject.uid": string(event.InvolvedObject.UID)})
+		})
 	case *snapshotv1.VolumeSnapshotClassList:
 		// A pre-provisioned content does without a class.
 	case *corev1.PersistentVolumeList:
@@ -105,6 +116,11 @@ func (c connection) List(_ context.Context, list client.ObjectList, options ...c
 		panic(unknownCall("list", list))
 	}
 	return nil
+}
+
+// Watch never tells of anything. So a Ledger's index is as old as it can be, until the Ledger has reason to wait for it.
+func (c connection) Watch(context.Context, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
+	return watch.NewFake(), nil
 }
 
 func (c connection) Create(_ context.Context, object client.Object, _ ...client.CreateOption) error {
@@ -123,6 +139,8 @@ func (c connection) Create(_ context.Context, object client.Object, _ ...client.
 			return errExists
 		}
 		c.addSnapshot(object)
+	case *corev1.Event:
+		c.eventList = append(c.eventList, object)
 	default:
 		panic(unknownCall("create", object))
 	}

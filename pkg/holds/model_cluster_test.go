@@ -30,6 +30,7 @@ type cluster struct {
 type world struct {
 	claimList  []*corev1.PersistentVolumeClaim
 	backupList []*velerov1.Backup
+	eventList  []*corev1.Event
 	stored     map[string]bool
 	// groupOf has the handle of each member's group.
 	groupOf map[string]string

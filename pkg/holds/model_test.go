@@ -387,8 +387,10 @@ func runHistories(t *testing.T, count uint64, withGroups bool) {
 	synctest.Test(t, func(t *testing.T) {
 		for seed := range count {
 			h := &history{cluster: newCluster(seed), random: rand.New(rand.NewPCG(seed, 0)), withGroups: withGroups}
-			err := h.run(t.Context())
+			ctx, endWatches := context.WithCancel(t.Context())
+			err := h.run(ctx)
 			h.killAll()
+			endWatches()
 			if err != nil {
 				t.Fatalf("seed %d: %v, after:\n%s\nwith these contents:\n%s", seed, err, strings.Join(h.log, "\n"), h.describeContents())
 			}

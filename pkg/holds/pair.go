@@ -109,11 +109,15 @@ func (l *Ledger) confirmStorage(ctx context.Context, pair Pair, content *Content
 	if held || err != nil {
 		return err
 	}
-	groups, err := l.contentsByHandle(ctx)
+	// An earlier try may have made it, and the siblings must be those that it has had since.
+	if _, err := l.store.content(ctx, content.Name); err != nil {
+		return err
+	}
+	byHandle, err := l.siblingsOf(ctx, content)
 	if err != nil {
 		return err
 	}
-	siblings := groups[HandleOf(content)]
+	siblings := byHandle[HandleOf(content)]
 	alive, err := l.retainSiblings(ctx, siblings, content.Name)
 	switch {
 	case err != nil:
@@ -121,7 +125,7 @@ func (l *Ledger) confirmStorage(ctx context.Context, pair Pair, content *Content
 	case alive == 0:
 		return ErrGoing
 	}
-	return l.confirmGroup(ctx, content, slices.ContainsFunc(siblings, func(sibling *Content) bool { return GroupOf(sibling) != "" }))
+	return l.confirmGroup(ctx, content, GroupOf(content) != "" || slices.ContainsFunc(siblings, func(sibling *Content) bool { return GroupOf(sibling) != "" }))
 }
 
 // withdraw gives up on a content that has not bound. It may be the last to lead

@@ -16,25 +16,57 @@ import (
 // ReleaseBackup takes off every hold that a Backup which is being deleted owns, whether or not it recorded the snapshot.
 // It destroys nothing: Settle and AbandonCuts do. It returns the Backup's proven hold id, and the handles that it released.
 func (l *Ledger) ReleaseBackup(ctx context.Context, backup *velerov1.Backup, veleroNamespace string) (id string, released map[Handle]bool, err error) {
-	contents, err := l.store.contents(ctx)
+	id, isOwn, err := l.holdsOf(ctx, backup, veleroNamespace)
 	if err != nil {
-		return "", nil, fmt.Errorf("listing VolumeSnapshotContents: %w", err)
+		return "", nil, err
 	}
-	id = provenHoldID(backup, holdsOnAll(contents), veleroNamespace)
-	holders := slices.DeleteFunc(contents, func(content *Content) bool {
-		hold, held := holdOn(content, id)
-		return !held || !BackupOwnsHold(backup, hold, veleroNamespace)
-	})
-	if err := l.holdForBorrowers(ctx, backup, holders); err != nil {
-		return id, nil, fmt.Errorf("keeping the snapshots that later backups need: %w", err)
+	released = map[Handle]bool{}
+	// The first writes bring the index up to date, which may then show an anchor that a restore has just made.
+	for range 2 {
+		holders, err := l.find(ctx, isOwn)
+		if err != nil {
+			return id, nil, err
+		}
+		if err := l.holdForBorrowers(ctx, backup, holders.contents); err != nil {
+			return id, nil, fmt.Errorf("keeping the snapshots that later backups need: %w", err)
+		}
+		handles, err := l.releaseFrom(ctx, holders.contents, id, "backup "+kube.Name(backup)+" is being deleted")
+		maps.Copy(released, handles)
+		if err != nil {
+			return id, released, err
+		}
+		if len(handles) == 0 || !holders.byName {
+			break
+		}
 	}
-	released, err = l.releaseFrom(ctx, holders, id, "backup "+kube.Name(backup)+" is being deleted")
 	groupsErr := l.ifGroupsAreVisible(func(groups *Ledger) error {
 		_, ofGroups, err := groups.ReleaseBackup(ctx, backup, veleroNamespace)
 		maps.Copy(released, ofGroups)
 		return err
 	})
-	return id, released, errors.Join(err, groupsErr)
+	return id, released, groupsErr
+}
+
+// holdsOf returns a Backup's proven hold id, and a test for the contents that have a hold which it owns.
+func (l *Ledger) holdsOf(ctx context.Context, backup *velerov1.Backup, veleroNamespace string) (id string, isOwn func(*outline) bool, _ error) {
+	err := l.look(ctx, func(x *index) { id = provenHoldID(backup, x.holds(), veleroNamespace) })
+	return id, func(content *outline) bool {
+		return slices.ContainsFunc(content.holds, func(hold Hold) bool { return hold.ID == id && BackupOwnsHold(backup, hold, veleroNamespace) })
+	}, err
+}
+
+// HeldCuts returns the handles of the snapshots and groups that a Backup holds, other than users' own.
+func (l *Ledger) HeldCuts(ctx context.Context, backup *velerov1.Backup, veleroNamespace string) (map[Handle]bool, error) {
+	_, isOwn, err := l.holdsOf(ctx, backup, veleroNamespace)
+	if err != nil {
+		return nil, err
+	}
+	cuts, err := l.handlesWith(ctx, func(content *outline) bool { return isOwn(content) && content.role != RoleUser })
+	return cuts, errors.Join(err, l.ifGroupsAreVisible(func(groups *Ledger) error {
+		ofGroups, err := groups.HeldCuts(ctx, backup, veleroNamespace)
+		maps.Copy(cuts, ofGroups)
+		return err
+	}))
 }
 
 // Release takes a hold off every content, recorded or not, except where spare exempts the handle.
@@ -42,15 +74,11 @@ func (l *Ledger) ReleaseBackup(ctx context.Context, backup *velerov1.Backup, vel
 //
 // The caller answers for the id. For one that comes from a Backup object, use ReleaseBackup, which checks it.
 func (l *Ledger) Release(ctx context.Context, id string, spare func(Handle) bool) (map[Handle]bool, error) {
-	contents, err := l.store.contents(ctx)
+	holders, err := l.findInList(ctx, func(content *outline) bool { return content.heldUnder(id) && (spare == nil || !spare(content.handle)) })
 	if err != nil {
-		return nil, fmt.Errorf("listing VolumeSnapshotContents: %w", err)
+		return nil, err
 	}
-	holders := slices.DeleteFunc(contents, func(content *Content) bool {
-		_, held := holdOn(content, id)
-		return !held || spare != nil && spare(HandleOf(content))
-	})
-	released, err := l.releaseFrom(ctx, holders, id, "its release was asked for")
+	released, err := l.releaseFrom(ctx, holders.contents, id, "its release was asked for")
 	groupsErr := l.ifGroupsAreVisible(func(groups *Ledger) error {
 		ofGroups, err := groups.Release(ctx, id, spare)
 		maps.Copy(released, ofGroups)

@@ -3,6 +3,7 @@ package holds
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -31,19 +32,30 @@ type SettleOptions struct {
 
 // Settle carries out Decide's verdicts until there is nothing left to do, and returns how the tracked handles stand, groups too.
 func (l *Ledger) Settle(ctx context.Context, options SettleOptions) ([]Standing, error) {
-	run := settling{ledger: l, options: options, failed: map[Handle]error{}, rounds: map[Handle]int{}}
-	standings, inMotion, err := run.takeAllSteps(ctx)
+	run := settling{ledger: l, options: options, standings: map[Handle]Standing{}, failed: map[Handle]error{}, rounds: map[Handle]int{}}
+	inMotion, err := run.takeAllSteps(ctx, options.Only)
 	// Each time that something moves, the patience starts again.
 	for moved := true; err == nil && moved && inMotion > 0 && options.Patience > 0; {
 		deadline, before := time.Now().Add(options.Patience), inMotion
 		run.tookSteps = false
 		err = settlePauses.DelayFunc().Until(ctx, false, true, func(ctx context.Context) (done bool, err error) {
-			standings, inMotion, err = run.takeAllSteps(ctx)
+			changed, err := run.mayHaveMoved(ctx)
+			if err == nil && len(changed) > 0 {
+				inMotion, err = run.takeAllSteps(ctx, Among(changed))
+			}
 			moved = run.tookSteps || inMotion != before
 			return moved || !time.Now().Before(deadline), err
 		})
 	}
-	return standings, err
+	if err != nil {
+		return nil, err
+	}
+	return slices.SortedFunc(maps.Values(run.standings), byHandle), nil
+}
+
+// Among returns a filter that accepts some handles.
+func Among(handles map[Handle]bool) func(Handle) bool {
+	return func(handle Handle) bool { return handles[handle] }
 }
 
 // settlePauses are short at first, since most drivers delete at once.
@@ -53,44 +65,77 @@ var settlePauses = wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Cap:
 type settling struct {
 	ledger  *Ledger
 	options SettleOptions
+	// standings has each handle as it was last read. One that has come to rest is not read again.
+	standings map[Handle]Standing
 	// failed has the handles that were given up on, and rounds how often each had steps to take.
 	failed    map[Handle]error
 	rounds    map[Handle]int
 	tookSteps bool
 }
 
-// takeAllSteps returns once no verdict has a step, with the number of handles that are worth waiting for.
-func (s *settling) takeAllSteps(ctx context.Context) (standings []Standing, inMotion int, err error) {
+// takeAllSteps reads some handles, and returns once no verdict has a step, with the number of handles that are worth waiting for.
+func (s *settling) takeAllSteps(ctx context.Context, only func(Handle) bool) (inMotion int, _ error) {
 	for {
-		standings, err = s.ledger.SurveyWithGroups(ctx, s.options.Only)
+		read, err := s.ledger.SurveyWithGroups(ctx, only)
 		if err != nil {
-			return nil, 0, err
+			return 0, err
 		}
-		standings = slices.DeleteFunc(standings, func(standing Standing) bool { return standing.Verdict.Outcome == NotOurs })
-		due, inMotion := s.sort(standings)
+		maps.DeleteFunc(s.standings, func(_ Handle, standing Standing) bool { return standing.acceptedBy(only) })
+		var due []Standing
+		stepped := map[Handle]bool{}
+		for _, standing := range read {
+			standing.Err = s.failed[standing.Handle]
+			s.standings[standing.Handle] = standing
+			if standing.Verdict.Outcome == NotOurs {
+				delete(s.standings, standing.Handle)
+			} else if s.isDue(standing) {
+				due, stepped[standing.Handle] = append(due, standing), true
+			}
+		}
 		if len(due) == 0 {
-			return standings, inMotion, nil
+			return s.countAwaited(), nil
 		}
 		s.takeSteps(ctx, due)
+		only = Among(stepped)
 	}
 }
 
-// sort picks the handles that have steps to take, counts those to wait for, and notes the error of each that failed.
-func (s *settling) sort(standings []Standing) (due []Standing, inMotion int) {
-	for i, standing := range standings {
-		standings[i].Err = s.failed[standing.Handle]
-		spared := standing.Verdict.Outcome == Destroyed && s.options.KeepStorage != nil && s.options.KeepStorage(standing.Handle)
-		switch {
-		case standings[i].Err != nil, spared:
-		case standing.Verdict.Outcome == Destroyed && slices.ContainsFunc(standing.Members, s.canStep):
-			// The members' contents go first. Without their group's, some would pass for a user's.
-		case len(standing.Verdict.Steps) > 0:
-			due = append(due, standing)
-		case standing.InMotion() && standing.acceptedBy(s.options.Await):
-			inMotion++
+func (s *settling) isLeftAlone(standing Standing) bool {
+	return standing.Err != nil || standing.Verdict.Outcome == Destroyed && s.options.KeepStorage != nil && s.options.KeepStorage(standing.Handle)
+}
+
+func (s *settling) isDue(standing Standing) bool {
+	// The members' contents go first. Without their group's, some would pass for a user's.
+	afterMembers := standing.Verdict.Outcome == Destroyed && slices.ContainsFunc(standing.Members, s.canStep)
+	return len(standing.Verdict.Steps) > 0 && !s.isLeftAlone(standing) && !afterMembers
+}
+
+func (s *settling) countAwaited() (count int) {
+	for _, standing := range s.standings {
+		if standing.InMotion() && !s.isLeftAlone(standing) && standing.acceptedBy(s.options.Await) {
+			count++
 		}
 	}
-	return due, inMotion
+	return count
+}
+
+// mayHaveMoved returns the handles in motion that are worth reading again. With a watch, those that only wait for the driver are not.
+func (s *settling) mayHaveMoved(ctx context.Context) (map[Handle]bool, error) {
+	moving := map[Handle]bool{}
+	for handle, standing := range s.standings {
+		if standing.InMotion() && !s.isLeftAlone(standing) {
+			moving[handle] = true
+		}
+	}
+	if s.ledger.store.watch == nil {
+		return moving, nil
+	}
+	asBefore := func(known *outline, entry Entry) bool {
+		return entry.Use != Leaving && (sameVersion(known, entry) || known.terminating && entry.Terminating)
+	}
+	return moving, s.ledger.look(ctx, func(x *index) {
+		maps.DeleteFunc(moving, func(handle Handle, _ bool) bool { return x.shows(s.standings[handle], asBefore) })
+	})
 }
 
 func (s *settling) canStep(standing Standing) bool {
@@ -99,7 +144,14 @@ func (s *settling) canStep(standing Standing) bool {
 
 func (s *settling) takeSteps(ctx context.Context, due []Standing) {
 	s.tookSteps = true
+	unconfirmed := make([]error, len(due))
+	if due[0].byName {
+		unconfirmed = s.ledger.confirm(ctx, due)
+	}
 	errs := kube.Each(s.ledger.workers, len(due), func(i int) error {
+		if unconfirmed[i] != nil {
+			return unconfirmed[i]
+		}
 		return s.ledger.ledgerOf(due[i].Handle).carryOut(ctx, due[i], s.options.Report)
 	})
 	for i, err := range errs {
@@ -118,6 +170,13 @@ func (s Standing) InMotion() bool {
 	return slices.ContainsFunc(s.Entries, func(e Entry) bool {
 		return e.Terminating || e.Use == Leaving || s.Verdict.Outcome == Blocked && !statusHasHandle(e.Content)
 	})
+}
+
+// MayChangeUnseen reports whether a handle's verdict can change with no change to its contents, its VolumeSnapshots or
+// their claims: a grace runs out, a Secret appears, or a volume goes.
+func (s Standing) MayChangeUnseen() bool {
+	return s.Verdict.Outcome == Blocked || s.InMotion() ||
+		slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.Use == Coming || e.Role == RoleWorking || e.Severable })
 }
 
 func (l *Ledger) carryOut(ctx context.Context, standing Standing, report func(Standing, Step)) error {

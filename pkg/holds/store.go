@@ -2,13 +2,16 @@ package holds
 
 import (
 	"context"
+	"fmt"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/destroy"
@@ -16,20 +19,50 @@ import (
 )
 
 // store is the cluster as the Ledger sees it. Reads are live, and give nil for what does not exist.
-type store struct{ client.Client }
+type store struct {
+	client.Client
+	// watch, if set, is told of each content that is read by name or written.
+	watch *contentWatch
+}
 
-func (s store) contents(ctx context.Context) ([]*Content, error) { return listContents(ctx, s) }
+func (s store) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	return s.noting(object, s.Client.Get(ctx, key, object, options...))
+}
 
-func listContents(ctx context.Context, c client.Reader) ([]*Content, error) {
-	listed, err := kube.ListAll(ctx, c, func(list *snapshotv1.VolumeSnapshotContentList) []Content { return list.Items })
-	if kube.NotServed(err) {
-		return nil, nil
+func (s store) Create(ctx context.Context, object client.Object, options ...client.CreateOption) error {
+	return s.noting(object, s.Client.Create(ctx, object, options...))
+}
+
+func (s store) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
+	return s.noting(object, s.Client.Patch(ctx, object, patch, options...))
+}
+
+func (s store) noting(object client.Object, err error) error {
+	if err == nil {
+		s.watch.expect(object)
 	}
-	contents := make([]*Content, len(listed))
-	for i := range listed {
-		contents[i] = &listed[i]
+	return err
+}
+
+func (s store) contents(ctx context.Context, options ...client.ListOption) ([]*Content, error) {
+	return listContents(ctx, s, options...)
+}
+
+func listContents(ctx context.Context, c client.Reader, options ...client.ListOption) (contents []*Content, _ error) {
+	_, err := eachContent(ctx, c, func(content *Content) { contents = append(contents, content) }, options...)
+	if err != nil {
+		return nil, err
 	}
-	return contents, err
+	return contents, nil
+}
+
+// eachContent returns the list's resourceVersion. A cluster without the CRD has no contents, and no version.
+func eachContent(ctx context.Context, c client.Reader, visit func(*Content), options ...client.ListOption) (string, error) {
+	version, err := kube.ListEach(ctx, c, func(list *snapshotv1.VolumeSnapshotContentList) []Content { return list.Items }, visit, options...)
+	if err != nil && !kube.NotServed(err) {
+		return "", fmt.Errorf("listing VolumeSnapshotContents: %w", err)
+	}
+	return version, nil
 }
 
 func (s store) content(ctx context.Context, name string) (*Content, error) {
@@ -60,19 +93,45 @@ func (s store) snapshots(ctx context.Context) ([]Snapshot, error) {
 	return ListSnapshots(ctx, s, "")
 }
 
-// snapshot lists by name, since the controller has the right to list VolumeSnapshots and not to get them.
-func (s store) snapshot(ctx context.Context, name types.NamespacedName, uid types.UID) (*Snapshot, error) {
+// snapshotsNamed lists all VolumeSnapshots, and keeps those that are wanted. It passes every error on too.
+func (s store) snapshotsNamed(ctx context.Context, wanted []types.NamespacedName) (map[types.NamespacedName]*Snapshot, error) {
+	snapshots := make(map[types.NamespacedName]*Snapshot, len(wanted))
+	for _, name := range wanted {
+		snapshots[name] = nil
+	}
+	_, err := kube.ListEach(ctx, s, func(list *snapshotv1.VolumeSnapshotList) []Snapshot { return list.Items }, func(snapshot *Snapshot) {
+		if _, isWanted := snapshots[client.ObjectKeyFromObject(snapshot)]; isWanted {
+			snapshots[client.ObjectKeyFromObject(snapshot)] = snapshot
+		}
+	})
+	return snapshots, err
+}
+
+// snapshotNamed lists by name, since the controller has the right to list VolumeSnapshots and not to get them.
+func (s store) snapshotNamed(ctx context.Context, name types.NamespacedName) (*Snapshot, error) {
+	if len(validation.IsDNS1123Label(name.Namespace)) > 0 {
+		// A content can name anything.
+		return nil, nil
+	}
 	var list snapshotv1.VolumeSnapshotList
-	options := &client.ListOptions{Namespace: name.Namespace, Raw: &metav1.ListOptions{FieldSelector: "metadata.name=" + name.Name}}
-	if err := s.List(ctx, &list, options); err != nil {
+	selector := fields.OneTermEqualSelector("metadata.name", name.Name).String()
+	if err := s.List(ctx, &list, &client.ListOptions{Namespace: name.Namespace, Raw: &metav1.ListOptions{FieldSelector: selector}}); err != nil {
 		return nil, err
 	}
 	for i := range list.Items {
-		if list.Items[i].UID == uid {
+		if list.Items[i].Name == name.Name {
 			return &list.Items[i], nil
 		}
 	}
 	return nil, nil
+}
+
+func (s store) snapshot(ctx context.Context, name types.NamespacedName, uid types.UID) (*Snapshot, error) {
+	snapshot, err := s.snapshotNamed(ctx, name)
+	if snapshot == nil || snapshot.UID != uid {
+		return nil, err
+	}
+	return snapshot, nil
 }
 
 // ListSnapshots returns the VolumeSnapshots of a namespace, or of all with "".

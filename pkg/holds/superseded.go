@@ -2,7 +2,6 @@ package holds
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,11 +14,13 @@ import (
 //
 // Call it only in the claim's first turn, when no record of this backup can name another cut of that claim.
 func (l *Ledger) ReleaseEarlierCuts(ctx context.Context, id string, claim types.NamespacedName, recorded Handle) (map[Handle]bool, error) {
-	contents, err := l.store.contents(ctx)
+	cuts, err := l.find(ctx, func(known *outline) bool {
+		return known.snapshot.Namespace == claim.Namespace && known.handle != recorded && known.heldUnder(id)
+	})
 	if err != nil {
-		return nil, fmt.Errorf("listing VolumeSnapshotContents: %w", err)
+		return nil, err
 	}
-	earlier := slices.DeleteFunc(contents, func(content *Content) bool { return !isEarlierCut(content, id, claim, recorded) })
+	earlier := slices.DeleteFunc(cuts.contents, func(content *Content) bool { return !isEarlierCut(content, id, claim, recorded) })
 	return l.releaseFrom(ctx, earlier, id, "its backup has recorded a later snapshot of that claim")
 }
 

@@ -33,6 +33,8 @@ type Standing struct {
 	Members []Standing
 	// GroupPolicy is set for a member whose group has a content here. It is Delete if any of those has that in force.
 	GroupPolicy snapshotv1.DeletionPolicy
+	// byName says that the index chose its contents, so that no step may be taken before confirm.
+	byName bool
 }
 
 // Entry is a content with the objects that depend on it.
@@ -86,43 +88,73 @@ func (l *Ledger) Survey(ctx context.Context, only func(Handle) bool) ([]Standing
 	return slices.DeleteFunc(standings, func(s Standing) bool { return s.Handle.IsGroup || only != nil && !only(s.Handle) }), err
 }
 
-// surveyOwn reads the kinds of one Ledger, and knows nothing of the other's.
-func (l *Ledger) surveyOwn(ctx context.Context, only func(Handle) bool) ([]Standing, error) {
+// surveyOwn reads the kinds of one Ledger, and knows nothing of the other's. With whole, it lists them whatever the index says.
+func (l *Ledger) surveyOwn(ctx context.Context, only func(Handle) bool, whole bool) ([]Standing, error) {
+	find := l.find
+	if whole || only == nil {
+		find = l.findInList
+	}
 	// Contents are read first. A snapshot that is missing afterwards has gone for good, rather than not come yet.
-	groups, err := l.contentsByHandle(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("listing VolumeSnapshotContents: %w", err)
+	read, err := find(ctx, func(content *outline) bool { return content.handle.ID != "" && (only == nil || only(content.handle)) })
+	if err != nil || len(read.contents) == 0 {
+		return nil, err
 	}
-	if len(groups) == 0 {
-		return nil, nil
-	}
-	listed, err := l.store.snapshots(ctx)
+	snapshots, err := l.snapshotsOf(ctx, read)
 	if err != nil {
 		return nil, fmt.Errorf("listing VolumeSnapshots: %w", err)
 	}
-	snapshots := make(map[types.NamespacedName]*Snapshot, len(listed))
-	for i := range listed {
-		snapshots[types.NamespacedName{Namespace: listed[i].Namespace, Name: listed[i].Name}] = &listed[i]
-	}
+	groups := groupByHandle(read.contents)
 	var standings []Standing
 	for handle := range groups {
-		if only == nil || only(handle) {
-			standings = append(standings, Standing{Handle: handle})
-		}
+		standings = append(standings, Standing{Handle: handle, byName: read.byName})
 	}
-	slices.SortFunc(standings, func(a, b Standing) int {
-		return cmp.Or(cmp.Compare(a.Handle.Driver, b.Handle.Driver), cmp.Compare(a.Handle.ID, b.Handle.ID))
-	})
+	slices.SortFunc(standings, byHandle)
 	errs := kube.Each(l.workers, len(standings), func(i int) error {
 		return l.judge(ctx, &standings[i], groups[standings[i].Handle], snapshots)
 	})
 	return standings, errors.Join(errs...)
 }
 
+// byHandle puts groups last.
+func byHandle(a, b Standing) int {
+	if a.Handle.IsGroup != b.Handle.IsGroup {
+		if a.Handle.IsGroup {
+			return 1
+		}
+		return -1
+	}
+	return cmp.Or(cmp.Compare(a.Handle.Driver, b.Handle.Driver), cmp.Compare(a.Handle.ID, b.Handle.ID))
+}
+
+// snapshotsOf reads the VolumeSnapshots that some contents name, in the way in which those were read.
+func (l *Ledger) snapshotsOf(ctx context.Context, read found) (map[types.NamespacedName]*Snapshot, error) {
+	names := make([]types.NamespacedName, len(read.contents))
+	for i, content := range read.contents {
+		names[i] = snapshotNamedBy(content)
+	}
+	if !read.byName {
+		return l.store.snapshotsNamed(ctx, names)
+	}
+	snapshots := make([]*Snapshot, len(names))
+	errs := kube.Each(l.workers, len(names), func(i int) (err error) {
+		snapshots[i], err = l.store.snapshotNamed(ctx, names[i])
+		return err
+	})
+	byName := make(map[types.NamespacedName]*Snapshot, len(names))
+	for i, name := range names {
+		// Two contents can name one snapshot, which may have gone between the two reads.
+		byName[name] = cmp.Or(snapshots[i], byName[name])
+	}
+	return byName, errors.Join(errs...)
+}
+
+func snapshotNamedBy(content *Content) types.NamespacedName {
+	return types.NamespacedName{Namespace: content.Spec.VolumeSnapshotRef.Namespace, Name: content.Spec.VolumeSnapshotRef.Name}
+}
+
 func (l *Ledger) judge(ctx context.Context, standing *Standing, group []*Content, snapshots map[types.NamespacedName]*Snapshot) error {
 	for _, content := range group {
-		ref := content.Spec.VolumeSnapshotRef
-		entry, err := l.observe(ctx, content, snapshots[types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}])
+		entry, err := l.observe(ctx, content, snapshots[snapshotNamedBy(content)])
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package holds
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -55,13 +54,25 @@ type holdsByID map[string][]Hold
 func holdsOnAll(contents []*Content) holdsByID {
 	known := holdsByID{}
 	for _, content := range contents {
-		for _, hold := range On(content) {
-			if !slices.Contains(known[hold.ID], hold) {
-				known[hold.ID] = append(known[hold.ID], hold)
-			}
-		}
+		known.add(On(content)...)
 	}
 	return known
+}
+
+func (x *index) holds() holdsByID {
+	known := holdsByID{}
+	for _, content := range x.byName {
+		known.add(content.holds...)
+	}
+	return known
+}
+
+func (known holdsByID) add(holds ...Hold) {
+	for _, hold := range holds {
+		if !slices.Contains(known[hold.ID], hold) {
+			known[hold.ID] = append(known[hold.ID], hold)
+		}
+	}
 }
 
 // Backups is the cluster's Backup objects, by the id of their holds.
@@ -81,14 +92,18 @@ func ListBackupsTrusting(ctx context.Context, c client.Reader, veleroNamespace s
 	}
 	contents, err := listContents(ctx, c)
 	if err != nil {
-		return nil, fmt.Errorf("listing VolumeSnapshotContents: %w", err)
+		return nil, err
 	}
 	return IndexBackups(objects, contents, veleroNamespace), nil
 }
 
 // IndexBackups is ListBackupsTrusting for objects that were read already.
 func IndexBackups(objects []velerov1.Backup, contents []*Content, veleroNamespace string) Backups {
-	known, index := holdsOnAll(contents), Backups{}
+	return holdsOnAll(contents).indexBackups(objects, veleroNamespace)
+}
+
+func (known holdsByID) indexBackups(objects []velerov1.Backup, veleroNamespace string) Backups {
+	index := Backups{}
 	for i := range objects {
 		backup := &objects[i]
 		id := provenHoldID(backup, known, veleroNamespace)

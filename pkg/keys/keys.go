@@ -56,6 +56,8 @@ const (
 	BackupIdentity = Prefix + "identity"
 	// BorrowedPrefix, with a digest of a handle, annotates a Backup that needs a snapshot which an earlier backup took.
 	BorrowedPrefix = Prefix + "borrowed."
+	// Released annotates the controller's Event on a Backup that is being deleted with a digest of each snapshot that it releases.
+	Released = Prefix + "released"
 	// CutFor labels the VolumeSnapshot of a cut in progress with its hold id.
 	CutFor = Prefix + "cut-for"
 	// OriginalSource has the source that a restored snapshot or claim had in its manifest.

@@ -81,15 +81,23 @@ func (c Cutter) Cut(ctx context.Context, claim *corev1.PersistentVolumeClaim, vo
 }
 
 func (c Cutter) create(ctx context.Context, claim *corev1.PersistentVolumeClaim, class string) (*holds.Snapshot, error) {
-	snapshot := &holds.Snapshot{
-		// A generated name cannot be taken beforehand by a snapshot of something else. The label is for earlier releases.
-		ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, GenerateName: holds.CutGenerateName(c.Hold.ID), Labels: map[string]string{keys.CutFor: c.Hold.ID}},
-		Spec: snapshotv1.VolumeSnapshotSpec{
-			Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: &claim.Name}, VolumeSnapshotClassName: &class,
-		},
+	snapshot := c.newSnapshot(claim.Namespace, class)
+	snapshot.Spec.Source.PersistentVolumeClaimName = &claim.Name
+	return snapshot, c.submit(ctx, snapshot)
+}
+
+// newSnapshot has no source yet.
+func (c Cutter) newSnapshot(namespace, class string) *holds.Snapshot {
+	return &holds.Snapshot{
+		// A generated name cannot be taken beforehand by a snapshot of something else. The label lets a list select cuts.
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: holds.CutGenerateName(c.Hold.ID), Labels: map[string]string{keys.CutFor: c.Hold.ID}},
+		Spec:       snapshotv1.VolumeSnapshotSpec{VolumeSnapshotClassName: &class},
 	}
+}
+
+func (c Cutter) submit(ctx context.Context, snapshot *holds.Snapshot) error {
 	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 17}
-	return snapshot, retry.OnError(backoff, func(err error) bool {
+	return retry.OnError(backoff, func(err error) bool {
 		// Quota admission conflicts when many are created at once, and then nothing was created.
 		return apierrors.IsConflict(err) || c.AwaitQuota && strings.Contains(err.Error(), "exceeded quota")
 	}, func() error { return c.Client.Create(ctx, snapshot) })

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -50,12 +49,9 @@ func (c Cutter) forGroups() Cutter {
 // CutGroup snapshots claims at one instant, and returns as soon as the application may write again.
 func (c Cutter) CutGroup(ctx context.Context, request GroupRequest) (GroupCut, error) {
 	ofGroups := c.forGroups()
-	group := &holds.Snapshot{ObjectMeta: metav1.ObjectMeta{
-		Namespace: request.Namespace, GenerateName: holds.CutGenerateName(c.Hold.ID), Labels: map[string]string{keys.CutFor: c.Hold.ID},
-	}}
-	group.Spec.VolumeSnapshotClassName = &request.Class
+	group := c.newSnapshot(request.Namespace, request.Class)
 	groups.Select(group, request.LabelKey, request.LabelValue)
-	if err := ofGroups.Client.Create(ctx, group); err != nil {
+	if err := ofGroups.submit(ctx, group); err != nil {
 		return GroupCut{}, fmt.Errorf("creating a VolumeGroupSnapshot: %w", err)
 	}
 	cut, err := c.awaitAndHoldGroup(ctx, request, group)
@@ -152,7 +148,7 @@ func (c Cutter) readGroupCut(ctx context.Context, group *holds.Snapshot) (GroupC
 // Ready reports whether storage has made the group and all its members ready.
 func (g GroupCut) Ready() bool {
 	for _, member := range g.Members {
-		if !contentReady(member.Content) {
+		if !ContentReady(member.Content) {
 			return false
 		}
 	}
@@ -176,13 +172,9 @@ func (c Cutter) FindGroupCut(ctx context.Context, namespace, name string) (Group
 // WakeMember has the driver's sidecar look at a member that is not ready. When a group turns ready, the snapshot controller
 // writes the members' first state over their statuses once more, and the sidecar would not notice for 15 minutes.
 func (c Cutter) WakeMember(ctx context.Context, member *holds.Content) {
-	if member != nil && holds.GroupOf(member) != "" && !contentReady(member) {
+	if member != nil && holds.GroupOf(member) != "" && !ContentReady(member) {
 		c.nudge(ctx, member)
 	}
-}
-
-func contentReady(content *holds.Content) bool {
-	return content.Status != nil && ptr.Deref(content.Status.ReadyToUse, false)
 }
 
 // FinishGroup removes the VolumeGroupSnapshot of a cut that is ready, and with it the members' VolumeSnapshots. The held contents stay.

@@ -18,6 +18,11 @@ func Ready(snapshot *holds.Snapshot) bool {
 	return snapshot.Status != nil && ptr.Deref(snapshot.Status.ReadyToUse, false)
 }
 
+// ContentReady is Ready for a VolumeSnapshotContent.
+func ContentReady(content *holds.Content) bool {
+	return content.Status != nil && ptr.Deref(content.Status.ReadyToUse, false)
+}
+
 // Complaint returns the error in a snapshot's status.
 func Complaint(snapshot *holds.Snapshot) string {
 	if snapshot.Status == nil || snapshot.Status.Error == nil {

@@ -1,8 +1,6 @@
 package holds
 
 import (
-	"slices"
-
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
 	"github.com/holdfast-dev/holdfast/internal/controller/metrics"
@@ -16,31 +14,16 @@ var (
 	emptyGauge    = metrics.Gauge("empty_backups", "Backups that are Completed with no items, or taken after their namespace was deleted.")
 )
 
-func countHolds(standings []holds.Standing, objects []velerov1.Backup) {
-	var contents []*holds.Content
-	for _, standing := range standings {
-		for _, entry := range standing.Entries {
-			contents = append(contents, entry.Content)
+func countHolds(overview holds.Overview, objects []velerov1.Backup, blocked int) {
+	backups := overview.IndexBackups(objects, holds.NoVeleroNamespace)
+	var all, orphaned int
+	for hold, snapshots := range overview.Holds {
+		all += snapshots
+		if backups[hold.ID] == nil {
+			orphaned += snapshots
 		}
 	}
-	backups := holds.IndexBackups(objects, contents, holds.NoVeleroNamespace)
-	var all, orphaned, blocked float64
-	for _, standing := range standings {
-		for _, hold := range standing.Holds() {
-			if slices.ContainsFunc(standing.Members, func(member holds.Standing) bool { return slices.Contains(member.Holds(), hold) }) {
-				// A group counts by its members.
-				continue
-			}
-			all++
-			if backups[hold.ID] == nil {
-				orphaned++
-			}
-		}
-		if standing.Verdict.Outcome == holds.Blocked {
-			blocked++
-		}
-	}
-	holdsGauge.Set(all)
-	orphanedGauge.Set(orphaned)
-	blockedGauge.Set(blocked)
+	holdsGauge.Set(float64(all))
+	orphanedGauge.Set(float64(orphaned))
+	blockedGauge.Set(float64(blocked))
 }

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"slices"
+	"sync"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,7 @@ import (
 var hookAnnotations = []string{"hook.backup.velero.io/command", "pre.hook.backup.velero.io/command", "post.hook.backup.velero.io/command"}
 
 // Planned hears of each pod, claim and volume that Velero's own filters chose, well before its turn.
-// A claim that no hook brackets is cut at once, beside the others.
+// A claim that no hook brackets is cut ahead, beside the others.
 func (s *Session) Planned(ctx context.Context, item *unstructured.Unstructured) {
 	s.heardPlan.Store(true)
 	s.planned.Store(item.GetUID(), true)
@@ -31,14 +32,64 @@ func (s *Session) Planned(ctx context.Context, item *unstructured.Unstructured) 
 		return
 	}
 	s.plannedClaims.Store(kube.Name(claim), claim)
+	switch {
+	case s.betweenHooks(ctx, claim):
+		if s.ahead.expectHooks(claim) {
+			// Whatever is read once for a namespace is read now, and not while a pod waits.
+			s.planFor(ctx, claim, false)
+			s.slotsIn(ctx, claim.Namespace)
+		}
 	// An order or a volume group may be how one pod's hooks bracket another's claims.
-	if len(s.backup.Spec.OrderedResources) == 0 && claim.Labels[s.groupLabel()] == "" {
-		go func() {
-			if !s.betweenHooks(ctx, claim) {
-				s.cutAhead(ctx, claim)
-			}
-		}()
+	case len(s.backup.Spec.OrderedResources) == 0 && claim.Labels[s.groupLabel()] == "":
+		s.ahead.add(func() { s.cutAhead(ctx, claim) })
 	}
+}
+
+// aheadQueue keeps other claims' cuts from competing with those of a pod that is frozen, or about to be.
+type aheadQueue struct {
+	mutex sync.Mutex
+	// hooked has the claims whose turn, between hooks, is still to end. namespaces has those that have had any.
+	hooked     map[types.UID]bool
+	namespaces map[string]bool
+	waiting    []func()
+}
+
+// expectHooks reports whether the claim is the first such in its namespace.
+func (q *aheadQueue) expectHooks(claim *corev1.PersistentVolumeClaim) (isFirst bool) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if q.hooked == nil {
+		q.hooked, q.namespaces = map[types.UID]bool{}, map[string]bool{}
+	}
+	isFirst = !q.namespaces[claim.Namespace]
+	q.hooked[claim.UID], q.namespaces[claim.Namespace] = true, true
+	return isFirst
+}
+
+func (q *aheadQueue) endTurn(claim *corev1.PersistentVolumeClaim) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	delete(q.hooked, claim.UID)
+}
+
+func (q *aheadQueue) add(cut func()) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if len(q.hooked) == 0 {
+		go cut()
+	} else {
+		q.waiting = append(q.waiting, cut)
+	}
+}
+
+// startWaiting is called in the turn of a claim that has no hooks. With Velero's one worker, no pod is frozen then.
+func (q *aheadQueue) startWaiting() {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	for _, cut := range q.waiting {
+		go cut()
+	}
+	q.waiting = nil
 }
 
 // betweenHooks reports whether a pod may be frozen during a claim's turn. In doubt, it is.

@@ -26,6 +26,7 @@ func (s *Session) Claim(ctx context.Context, item *unstructured.Unstructured) (o
 	if err != nil {
 		return "", err
 	}
+	defer s.ahead.endTurn(claim)
 	s.checkEdits(item)
 	result := s.backUpClaim(ctx, claim, false)
 	if result.record.Cover == records.CoverVeleroCSI {
@@ -86,6 +87,9 @@ func (s *Session) claimOf(ctx context.Context, volume *corev1.PersistentVolume) 
 
 // backUpClaim is called in a claim's own turn, between its pod's hooks.
 func (s *Session) backUpClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, volumeArchived bool) outcome {
+	if !s.betweenHooks(ctx, claim) {
+		s.ahead.startWaiting()
+	}
 	s.cutWithOtherDisks(ctx, claim)
 	s.cutWithSiblings(ctx, claim)
 	return s.carryOut(ctx, claim, func() plan { return s.planFor(ctx, claim, volumeArchived) })

@@ -91,14 +91,23 @@ func (s *Session) cutAlone(ctx context.Context, wanted wantedCut) (takenSnapshot
 	}
 	s.warnIfUntidy(claim, cut.Untidy)
 	taken := takenSnapshot{storage: s.completeRecord(ctx, wanted, describeCut(cut.Content, wanted.cluster))}
-	if !snapshots.Ready(cut.Snapshot) && !s.finalizing() {
-		taken.operation = upload{claim.Namespace, claim.Name, cut.Snapshot.Name, cut.Content.Name, holds.AnchorName(cutter.Hold.ID, taken.storage), ""}.String()
+	finish := func() { s.warnIfUntidy(claim, s.cutter.Finish(ctx, cut.Snapshot, taken.storage)) }
+	operation := upload{claim.Namespace, claim.Name, cut.Snapshot.Name, cut.Content.Name, holds.AnchorName(cutter.Hold.ID, taken.storage), ""}.String()
+	switch {
+	case s.finalizing():
+		finish()
+	case !snapshots.Ready(cut.Snapshot):
+		taken.operation = operation
 		// The VolumeSnapshot keeps the claim from being deleted meanwhile, unless the next cut needs its place.
-		if !slots.rationed {
-			return taken, nil
+		if slots.rationed {
+			finish()
 		}
+	case betweenHooks && !slots.rationed:
+		taken.operation = operation
+		s.finishing.later(claim.Namespace, cut.Snapshot.Name, finish)
+	default:
+		finish()
 	}
-	s.warnIfUntidy(claim, s.cutter.Finish(ctx, cut.Snapshot, taken.storage))
 	return taken, nil
 }
 

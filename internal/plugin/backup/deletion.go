@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
 	"github.com/holdfast-dev/holdfast/internal/plugin"
+	"github.com/holdfast-dev/holdfast/internal/receipts"
 	"github.com/holdfast-dev/holdfast/internal/velero/backups"
 	"github.com/holdfast-dev/holdfast/pkg/holds"
 	"github.com/holdfast-dev/holdfast/pkg/records"
@@ -29,7 +30,9 @@ type Deletion struct {
 	// id is the backup's proven hold id, and released has the handles that it held. Both are set at the first item.
 	id       string
 	released map[holds.Handle]bool
-	patience time.Duration
+	// byController has those that the controller released first.
+	byController receipts.Receipt
+	patience     time.Duration
 	// others are the Backups beside this one, read when the first is needed.
 	others []velerov1.Backup
 	// logged has the errors that were kept from Velero.
@@ -84,8 +87,24 @@ func (d *Deletion) release(ctx context.Context) error {
 		return fmt.Errorf("releasing the holds of backup %s: %w", d.backup.Name, err)
 	}
 	d.id, d.released = id, released
-	// Every tracked handle is settled, so that a deletion also catches up on what earlier ones left.
-	return errors.Join(d.Ledger.AbandonCuts(ctx, id), d.settle(ctx, nil, func(handle holds.Handle) bool { return released[handle] }), d.releaseVolumes(ctx))
+	d.byController, err = receipts.Read(ctx, d.Client, d.backup)
+	if err != nil {
+		d.Log.Infof("Snapshots that the controller has destroyed already are looked for once more: %v", err)
+	}
+	return errors.Join(d.Ledger.AbandonCuts(ctx, id), d.settleAll(ctx), d.releaseVolumes(ctx))
+}
+
+func (d *Deletion) wasReleased(handle holds.Handle) bool {
+	return d.released[handle] || d.byController.Has(handle)
+}
+
+// settleAll covers other backups' snapshots too, so that a deletion also catches up on what earlier ones left.
+func (d *Deletion) settleAll(ctx context.Context) error {
+	overview, err := d.Ledger.Overview(ctx)
+	if err != nil || len(overview.Unsettled) == 0 {
+		return err
+	}
+	return d.settle(ctx, holds.Among(overview.Unsettled), d.wasReleased)
 }
 
 func (d *Deletion) destroyElsewhere(ctx context.Context, cut records.Storage) error {
@@ -96,7 +115,7 @@ func (d *Deletion) destroyElsewhere(ctx context.Context, cut records.Storage) er
 		cut, ledger, members = cut.OfGroup(), d.Ledger.Groups(), cut.Group.Members
 		handle = holds.Handle{Driver: cut.Driver, ID: cut.Handle, IsGroup: true}
 	}
-	if d.released[handle] {
+	if d.wasReleased(handle) {
 		return nil
 	}
 	if installed, err := snapshots.DriverInstalled(ctx, d.Client, cut.Driver); !installed {

@@ -28,7 +28,8 @@ func (s *Session) groupLabel() string {
 // takenGroup is what became of the claims that share a label value. Without members, each is cut by itself.
 type takenGroup struct {
 	snapshots.GroupCut
-	uploading bool
+	// unfinished says that its VolumeGroupSnapshot is still there, so that each member needs an operation.
+	unfinished bool
 	// warned says that the backup has said already that they are not from one instant.
 	warned bool
 	// cutAlone counts those that were no members after all.
@@ -56,7 +57,7 @@ func (s *Session) memberOfGroup(ctx context.Context, wanted wantedCut) (taken ta
 		return taken, false
 	}
 	taken.storage = s.completeRecord(ctx, wanted, group.Storage(claim.Name, wanted.cluster))
-	if group.uploading {
+	if group.unfinished {
 		taken.operation = upload{claim.Namespace, claim.Name, member.Snapshot.Name, member.Content.Name, holds.AnchorName(s.hold.ID, taken.storage), group.Snapshot.Name}.String()
 	}
 	return taken, true
@@ -88,13 +89,25 @@ func (s *Session) takeGroup(ctx context.Context, namespace, value string) takenG
 		log.Warnf("%s may not be from one instant: the plugin was restarted during this backup, and took their group twice. Back up again", names)
 	}
 	log.Infof("%s are in group snapshot %s, which this backup holds", names, holds.HandleOf(cut.Content).ID)
-	if !cut.Ready() && !s.finalizing() {
-		return takenGroup{GroupCut: cut, uploading: true}
+	finish := func() {
+		if err := s.cutter.FinishGroup(ctx, cut); err != nil {
+			log.Warnf("%s are in this backup, but their temporary VolumeGroupSnapshot was not removed: %v", names, err)
+		}
 	}
-	if err := s.cutter.FinishGroup(ctx, cut); err != nil {
-		log.Warnf("%s are in this backup, but their temporary VolumeGroupSnapshot was not removed: %v", names, err)
+	switch {
+	case s.finalizing():
+	case !cut.Ready():
+		return takenGroup{GroupCut: cut, unfinished: true}
+	case !facts.limited && s.anyBetweenHooks(ctx, facts.claims):
+		s.finishing.later(namespace, cut.Snapshot.Name, finish)
+		return takenGroup{GroupCut: cut, unfinished: true}
 	}
+	finish()
 	return takenGroup{GroupCut: cut}
+}
+
+func (s *Session) anyBetweenHooks(ctx context.Context, claims []labelledClaim) bool {
+	return slices.ContainsFunc(claims, func(one labelledClaim) bool { return s.betweenHooks(ctx, one.claim) })
 }
 
 // wasCutBeforeRestart reports whether an earlier plugin process may have recorded one of a group's claims. In doubt, it has.
@@ -158,7 +171,7 @@ func (s *Session) cutGroup(ctx context.Context, namespace, value string, claims 
 	if err != nil {
 		return snapshots.GroupCut{}, err
 	}
-	betweenHooks := slices.ContainsFunc(claims, func(one labelledClaim) bool { return s.betweenHooks(ctx, one.claim) })
+	betweenHooks := s.anyBetweenHooks(ctx, claims)
 	cutter := s.cutterFor(namespace, "Group "+namespace+"/"+value, cutSlots{}, betweenHooks)
 	// Each claim's own turn reports what is wrong with the classes.
 	singleClasses, _ := s.classes()

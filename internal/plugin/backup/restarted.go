@@ -27,7 +27,7 @@ func (s *Session) dropEarlierCuts(ctx context.Context, claim *corev1.PersistentV
 	}
 	released, err := s.Ledger.ReleaseEarlierCuts(ctx, s.hold.ID, client.ObjectKeyFromObject(claim), holds.Handle{Driver: recorded.Driver, ID: recorded.Handle})
 	if err == nil && len(released) > 0 {
-		only := func(handle holds.Handle) bool { return released[handle] }
+		only := holds.Among(released)
 		_, err = s.Ledger.Settle(ctx, holds.SettleOptions{Only: only, Await: only, Patience: earlierCutPatience, Report: holds.LogSteps(s.Log)})
 	}
 	if err != nil {

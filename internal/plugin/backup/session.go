@@ -53,6 +53,8 @@ type Session struct {
 	groups      kube.Memo[client.ObjectKey, takenGroup]
 	heldVolumes kube.Memo[string, bool]
 	machines    machines
+	ahead       aheadQueue
+	finishing   *finishing
 	// cutting bounds the cuts under way in all namespaces.
 	cutting chan struct{}
 
@@ -85,6 +87,7 @@ func NewSession(ctx context.Context, host *plugin.Host, backup *velerov1.Backup)
 	// A snapshot that a repeated request makes twice is removed with the backup's other leftovers.
 	host = host.Retrying()
 	s := &Session{Host: host, backup: backup, identity: records.NewIdentity(backup), cutting: make(chan struct{}, host.Config.Concurrency)}
+	s.finishing = newFinishing()
 	s.hold = holds.Hold{ID: s.identity.ID, Backup: kube.Name(backup)}
 	s.cutter = snapshots.Cutter{Client: host.Client, Ledger: host.Ledger, Hold: s.hold, Timeout: backup.Spec.CSISnapshotTimeout.Duration}
 	s.settings = kube.Once(func() (*settings, error) { return s.readSettings(ctx) })

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"github.com/holdfast-dev/holdfast/pkg/snapshots"
 )
 
-// upload names the objects of a cut that is not ready yet. The anchor exists only if the content lost the hold.
+// upload names the objects of a cut that is not ready yet, or not finished. The anchor exists only if the content lost the hold.
 // group is the VolumeGroupSnapshot of a cut that is a member of one.
 type upload struct{ namespace, claim, snapshot, content, anchor, group string }
 
@@ -34,6 +35,9 @@ func (s *Session) Progress(ctx context.Context, operation string) (velero.Operat
 		return velero.OperationProgress{}, fmt.Errorf("%q is no operation of Holdfast's", operation)
 	}
 	u := upload{parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]}
+	if s.finishing.await(u.namespace, cmp.Or(u.group, u.snapshot)) {
+		return velero.OperationProgress{Completed: true}, nil
+	}
 	waitingFor, err := s.checkUpload(ctx, u)
 	if err != nil {
 		return velero.OperationProgress{Completed: true, Err: fmt.Sprintf("%s/%s has no usable snapshot in this backup: %v", u.namespace, u.claim, err)}, nil
@@ -53,7 +57,7 @@ func (s *Session) checkUpload(ctx context.Context, u upload) (waitingFor string,
 	if content == nil {
 		return "", errors.New("its VolumeSnapshotContent was deleted before it was ready. Back up again")
 	}
-	if content.Status == nil || !ptr.Deref(content.Status.ReadyToUse, false) {
+	if !snapshots.ContentReady(content) {
 		s.cutter.WakeMember(ctx, content)
 		return judgeUnready(content, s.backup.Spec.ItemOperationTimeout.Duration, time.Now())
 	}

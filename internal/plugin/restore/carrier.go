@@ -64,7 +64,7 @@ func (s *Session) restoreRecordedSnapshots(ctx context.Context, r *restoring) er
 	}
 	s.followOwnersOfSnapshots(ctx, r, settings, recorded)
 	if len(refused) > 0 {
-		s.tidy(ctx, func(handle holds.Handle) bool { return refused[handle] })
+		s.tidy(ctx, holds.Among(refused))
 	}
 	return nil
 }

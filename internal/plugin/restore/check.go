@@ -51,20 +51,24 @@ func (s *Session) checkSnapshots(ctx context.Context, inspector snapshots.Inspec
 		live[listed[i].Name] = &listed[i]
 	}
 	var found []finding
+	pending := 0
 	for _, name := range op.Snapshots {
 		// There may be thousands, and one that is ready needs no further call.
 		snapshot := live[name]
 		if snapshot != nil && snapshot.DeletionTimestamp == nil && snapshots.Ready(snapshot) {
 			continue
 		}
-		// Nor is it worth asking why one is not ready while the controllers have hardly had time.
+		// Nor is it worth asking why one is not ready while the controllers have hardly had time, or of more than an error could name.
 		verdict := snapshots.Verdict{State: snapshots.StateWaiting, Cause: "it is not ready yet"}
-		if snapshot == nil || time.Since(op.Started) > snapshotsSettle {
+		if snapshot == nil || time.Since(op.Started) > snapshotsSettle && pending < maxNamed {
 			facts, err := inspector.Snapshot(ctx, snapshot)
 			if err != nil {
 				return nil, err
 			}
 			verdict = snapshots.JudgeSnapshot(facts, time.Now())
+		}
+		if verdict.Pending() {
+			pending++
 		}
 		found = append(found, finding{verdict, "VolumeSnapshot " + op.Namespace + "/" + name, snapshotFailure(op.Namespace, name, verdict.Cause)})
 	}
@@ -104,14 +108,9 @@ func (s *Session) finishClaim(ctx context.Context, inspector snapshots.Inspector
 
 // removeSpentSnapshots takes those of all bound claims in one pass, so that the other claims' operations find theirs gone.
 func (s *Session) removeSpentSnapshots(ctx context.Context) error {
-	standings, err := s.Ledger.Survey(ctx, nil)
-	if err != nil {
-		return err
+	working, err := s.Ledger.WorkingHandles(ctx)
+	if err == nil {
+		s.tidy(ctx, holds.Among(working))
 	}
-	spent := map[holds.Handle]bool{}
-	for _, standing := range standings {
-		spent[standing.Handle] = slices.ContainsFunc(standing.Entries, func(e holds.Entry) bool { return e.Use == holds.Spent })
-	}
-	s.tidy(ctx, func(handle holds.Handle) bool { return spent[handle] })
-	return nil
+	return err
 }

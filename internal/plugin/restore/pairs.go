@@ -55,17 +55,20 @@ func (s *Session) bindPair(ctx context.Context, ledger *holds.Ledger, backup rec
 	return withWayOut(ledger.Bind(ctx, pair))
 }
 
-// headStart is how long a claim waits for its VolumeSnapshot. The provisioner backs off from one that is not ready.
-const headStart = time.Second
+// headStart is how long all claims together wait for their VolumeSnapshots. The provisioner backs off for a second from
+// one that is not ready. That is the most that not waiting costs, whereas Velero offers claims one by one, so waits add up.
+const headStart = 500 * time.Millisecond
 
 func (s *Session) giveHeadStart(ctx context.Context, namespace, name string) {
-	if s.slowSnapshots {
+	if s.waitedForSnapshots >= headStart {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, headStart)
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, headStart-s.waitedForSnapshots)
 	defer cancel()
-	_, err := kube.Await(ctx, s.Client, namespace, name, func(snapshot *holds.Snapshot) bool { return snapshot == nil || snapshots.Ready(snapshot) })
-	s.slowSnapshots = err != nil
+	// The claim's operation reports whatever is wrong.
+	_, _ = kube.Await(ctx, s.Client, namespace, name, func(snapshot *holds.Snapshot) bool { return snapshot == nil || snapshots.Ready(snapshot) })
+	s.waitedForSnapshots += time.Since(began)
 }
 
 func subject(pair holds.Pair) string {

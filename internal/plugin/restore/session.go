@@ -46,8 +46,8 @@ type Session struct {
 	lacking     lackingClaims
 	served      *servedAPI
 	relinking   *relinking
-	// slowSnapshots is set once a claim's VolumeSnapshot was not ready at once. Later claims do not wait for theirs.
-	slowSnapshots bool
+	// waitedForSnapshots is how much of headStart has been used.
+	waitedForSnapshots time.Duration
 	// lastProgress is when Progress last saw something finish.
 	lastProgress time.Time
 }

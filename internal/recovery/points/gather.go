@@ -124,6 +124,10 @@ func notedClaim(volume *corev1.PersistentVolume, notes trash.ClaimNotes) *corev1
 func (l *Library) dangling(ctx context.Context, facts Facts, target string) ([]Dangling, error) {
 	volumeOf := map[holds.Handle]string{}
 	for _, standing := range l.Standings {
+		// Most are the backups' own, which come back by a restore.
+		if !slices.ContainsFunc(standing.Entries, func(entry holds.Entry) bool { return entry.Role == holds.RoleUser || entry.Role == holds.RoleRestored }) {
+			continue
+		}
 		for _, entry := range standing.Entries {
 			ofLiveNamespace := facts.Target != nil && facts.Target.DeletionTimestamp == nil && target == facts.Name &&
 				!entry.Content.CreationTimestamp.Before(&facts.Target.CreationTimestamp)

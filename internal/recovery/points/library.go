@@ -22,6 +22,8 @@ type Options struct {
 	// MaxBackups bounds the backups that are looked in for one namespace.
 	MaxBackups int
 	Download   archive.Options
+	// Progress, if set, hears of each download before it starts.
+	Progress func(format string, args ...any)
 }
 
 // Library is the cluster's backups, snapshots and volumes at one time. It downloads each backup once, and changes nothing.
@@ -116,6 +118,9 @@ func (l *Library) Read(ctx context.Context, namespace string, wanted func(*veler
 
 func (l *Library) download(ctx context.Context, backup *velerov1.Backup) (*archive.Contents, error) {
 	if l.Contents[backup.Name] == nil && l.Unreadable[backup.Name] == nil {
+		if l.Progress != nil {
+			l.Progress("Reading backup %s (%d of at most %d).", backup.Name, len(l.Contents)+1, len(l.Backups))
+		}
 		l.Contents[backup.Name], l.Unreadable[backup.Name] = archive.Fetch(ctx, l.Client, backup, l.Download)
 	}
 	return l.Contents[backup.Name], l.Unreadable[backup.Name]

@@ -206,7 +206,7 @@ func (w Swapper) retireWorkingSnapshots(ctx context.Context, claims []string) er
 	if len(handles) == 0 {
 		return nil
 	}
-	_, err = w.Ledger.Settle(ctx, holds.SettleOptions{Only: func(handle holds.Handle) bool { return handles[handle] }, Patience: settlePatience})
+	_, err = w.Ledger.Settle(ctx, holds.SettleOptions{Only: holds.Among(handles), Patience: settlePatience})
 	return err
 }
 

@@ -83,7 +83,7 @@ func (w Swapper) Provision(ctx context.Context, swaps []*Swap) error {
 		return fmt.Errorf("no volume could be provisioned for PVC %s, under the temporary PVC %s: %w", kube.Name(s.Claim), s.TemporaryName(), err)
 	})
 	// A working VolumeSnapshot is known to be spent for as long as its claim is there and bound.
-	_, err := w.Ledger.Settle(ctx, holds.SettleOptions{Only: func(handle holds.Handle) bool { return handles[handle] }, Patience: settlePatience})
+	_, err := w.Ledger.Settle(ctx, holds.SettleOptions{Only: holds.Among(handles), Patience: settlePatience})
 	if err != nil && ctx.Err() == nil {
 		w.Say("Spare VolumeSnapshots stay until the controller or the next backup's deletion removes them: %v", err)
 	}
