@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/e2e/lab"
@@ -98,9 +99,13 @@ func backUp(velero *story.Velero, spaces ...*story.Space) (*story.Backup, time.D
 
 func backUpWith(velero *story.Velero, spec velerov1.BackupSpec) (*story.Backup, time.Duration) {
 	backup := &story.Backup{Velero: velero, Name: story.Unique("backup")}
+	ended := watchFor(velero.Space(velero.Install.Namespace), &velerov1.BackupList{}, 1, func(event watch.Event) bool {
+		now := event.Object.(*velerov1.Backup)
+		return now.Name == backup.Name && story.Ended(string(now.Status.Phase))
+	})
 	took := timed("backup", func() {
 		velero.Create(&velerov1.Backup{ObjectMeta: meta(velero, backup.Name), Spec: spec})
-		until(velero.T, 50*time.Millisecond, func() bool { return story.Ended(string(backup.Object().Status.Phase)) })
+		ended()
 	})
 	return backup.Await().Clean(), took
 }
@@ -118,11 +123,13 @@ func restore(backup *story.Backup, from *story.Space, claims int) (twin *story.S
 func restoreAs(backup *story.Backup, mapping map[string]string) time.Duration {
 	velero := backup.Velero
 	run := &story.Restore{Velero: velero, Name: story.Unique("restore")}
+	ended := watchFor(velero.Space(velero.Install.Namespace), &velerov1.RestoreList{}, 1, func(event watch.Event) bool {
+		now := event.Object.(*velerov1.Restore)
+		return now.Name == run.Name && story.Ended(string(now.Status.Phase))
+	})
 	took := timed("restore", func() {
 		velero.Create(&velerov1.Restore{ObjectMeta: meta(velero, run.Name), Spec: velerov1.RestoreSpec{BackupName: backup.Name, NamespaceMapping: mapping}})
-		until(velero.T, 50*time.Millisecond, func() bool {
-			return story.Ended(string(story.Get[velerov1.Restore](velero.Cluster, velero.Install.Namespace, run.Name).Status.Phase))
-		})
+		ended()
 	})
 	run.Ends(velerov1.RestorePhaseCompleted)
 	return took
@@ -131,6 +138,9 @@ func restoreAs(backup *story.Backup, mapping map[string]string) time.Duration {
 // remove times the deletion of a backup until storage has no snapshot of some namespaces, and until the Backup has gone too.
 func remove(backup *story.Backup, spaces ...*story.Space) (toFree, toGo time.Duration) {
 	velero := backup.Velero
+	gone := watchFor(velero.Space(velero.Install.Namespace), &velerov1.BackupList{}, 1, func(event watch.Event) bool {
+		return isDeletion(event) && event.Object.(client.Object).GetName() == backup.Name
+	})
 	toGo = timed("deletion", func() {
 		began := time.Now()
 		velero.Create(&velerov1.DeleteBackupRequest{ObjectMeta: meta(velero, backup.Name), Spec: velerov1.DeleteBackupRequestSpec{BackupName: backup.Name}})
@@ -138,9 +148,7 @@ func remove(backup *story.Backup, spaces ...*story.Space) (toFree, toGo time.Dur
 			awaitStored(space, 0)
 		}
 		toFree = time.Since(began)
-		until(velero.T, 50*time.Millisecond, func() bool {
-			return story.Find[velerov1.Backup](velero.Cluster, velero.Install.Namespace, backup.Name) == nil
-		})
+		gone()
 	})
 	return toFree, toGo
 }

@@ -51,13 +51,18 @@ func timeUntilBound(step string, shop *story.Space, work func()) (took time.Dura
 }
 
 // rebindAll points each volume at the name of its claim, and makes that claim.
+// One that came sooner would get a blank volume. One that named its volume would often wait 15 s, after a conflict within Kubernetes.
 func rebindAll(volumes []place) {
-	allAtOnce(len(volumes), func(i int) {
-		shop, volume := volumes[i].space, volumes[i].handle
-		shop.Patch(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volume}},
-			fmt.Sprintf(`{"spec":{"claimRef":{"name":%q,"uid":null,"resourceVersion":null}}}`, volumes[i].name))
-		shop.NewClaim(volumes[i].name, story.Spec(func(spec *corev1.PersistentVolumeClaimSpec) { spec.VolumeName = volume }))
+	shop := volumes[0].space
+	available := watchFor(everywhere(shop.Cluster), &corev1.PersistentVolumeList{}, len(volumes), func(event watch.Event) bool {
+		return event.Object.(*corev1.PersistentVolume).Status.Phase == corev1.VolumeAvailable
 	})
+	allAtOnce(len(volumes), func(i int) {
+		shop.Patch(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volumes[i].handle}},
+			fmt.Sprintf(`{"spec":{"claimRef":{"name":%q,"uid":null,"resourceVersion":null}}}`, volumes[i].name))
+	})
+	available()
+	allAtOnce(len(volumes), func(i int) { shop.NewClaim(volumes[i].name) })
 }
 
 // BenchmarkRecover brings claims back from the trash. Velero cannot do this work.

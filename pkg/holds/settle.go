@@ -221,14 +221,7 @@ func (l *Ledger) act(ctx context.Context, action Action, entry Entry, reason str
 		}
 		return l.store.deleteSnapshot(ctx, entry.Snapshot, "the VolumeSnapshot has done its work")
 	case Drop:
-		err := l.patch(ctx, content, func(content *Content) {
-			trackAndRetain(content)
-			markBeingDeleted(content)
-		})
-		if err != nil {
-			return err
-		}
-		return destroy.Content(ctx, l.store, content, reason)
+		return l.drop(ctx, content, reason)
 	case Destroy:
 		err := destroy.SetContentPolicyToDelete(ctx, l.store, content, func(content *Content) {
 			trackAndRetain(content)
@@ -240,6 +233,20 @@ func (l *Ledger) act(ctx context.Context, action Action, entry Entry, reason str
 		return destroy.Content(ctx, l.store, content, reason)
 	}
 	return fmt.Errorf("unknown action %q", action)
+}
+
+func (l *Ledger) drop(ctx context.Context, content *Content, reason string) error {
+	isPrepared := Tracked(content) && content.Spec.DeletionPolicy == Retain && content.Annotations[beingDeletedKey] != ""
+	if !isPrepared {
+		err := l.patch(ctx, content, func(content *Content) {
+			trackAndRetain(content)
+			markBeingDeleted(content)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return destroy.Content(ctx, l.store, content, reason)
 }
 
 // markBeingDeleted does not count on the snapshot controller. The sidecar

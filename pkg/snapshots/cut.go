@@ -38,6 +38,8 @@ type Cutter struct {
 	ErrorTimeout time.Duration
 	// UntilReady is for a driver that shows a creationTime before it has taken the snapshot.
 	UntilReady bool
+	// Urgent is for a pod that is frozen. It costs a second watch, and saves the time that the snapshot controller takes to pass the news on.
+	Urgent bool
 	// Waiting, if set, is told of each new error that is being waited out.
 	Waiting ErrorListener
 }
@@ -106,11 +108,13 @@ func (c Cutter) submit(ctx context.Context, snapshot *holds.Snapshot) error {
 func (c Cutter) awaitAndHold(ctx context.Context, request cutRequest, created *holds.Snapshot, giveUp func(*holds.Content) bool) (cut Cut, err error) {
 	waiting, cancel := context.WithDeadline(ctx, request.deadline)
 	defer cancel()
-	cut.Snapshot, err = c.awaitMoment(waiting, created, giveUp)
+	cut, err = c.awaitEither(waiting, created, giveUp)
 	if err != nil {
 		return cut, err
 	}
-	cut.Content, err = ContentOf(ctx, c.Client, cut.Snapshot)
+	if cut.Content == nil {
+		cut.Content, err = ContentOf(ctx, c.Client, cut.Snapshot)
+	}
 	switch {
 	case err != nil:
 		return Cut{}, err

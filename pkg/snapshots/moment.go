@@ -79,6 +79,30 @@ func (c Cutter) awaitMoment(ctx context.Context, created *holds.Snapshot, giveUp
 	return snapshot, failure
 }
 
+// awaitEither is awaitMoment, except that an Urgent cut also ends, with its Content, as soon as that is ready.
+func (c Cutter) awaitEither(ctx context.Context, created *holds.Snapshot, giveUp func(*holds.Content) bool) (Cut, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	ready := make(chan *holds.Content, 1)
+	if c.Urgent {
+		go func() {
+			content, err := kube.Await(ctx, c.Client, "", "snapcontent-"+string(created.UID), func(content *holds.Content) bool {
+				// The sidecar's last write replaces all annotations, and would erase the hold.
+				return content != nil && holds.BelongTogether(content, created) && holds.SeenByController(content) && ContentReady(content) && !holds.BeingCreated(content)
+			})
+			if err == nil {
+				ready <- content
+				stop()
+			}
+		}()
+	}
+	snapshot, err := c.awaitMoment(ctx, created, giveUp)
+	if errors.Is(err, context.Canceled) && len(ready) > 0 {
+		return Cut{Snapshot: created, Content: <-ready}, nil
+	}
+	return Cut{Snapshot: snapshot}, err
+}
+
 // lookAtContent returns why a slow cut is not worth waiting for, or else has the sidecar try it again now.
 func (c Cutter) lookAtContent(ctx context.Context, snapshot *holds.Snapshot, giveUp func(*holds.Content) bool) error {
 	content, _ := ContentOf(ctx, c.Client, snapshot) // The next look makes up for one that fails.

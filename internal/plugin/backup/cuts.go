@@ -77,6 +77,7 @@ func (s *Session) cutAlone(ctx context.Context, wanted wantedCut) (takenSnapshot
 	betweenHooks := s.betweenHooks(ctx, claim)
 	cutter := s.cutterFor(claim.Namespace, kube.Name(claim), slots, betweenHooks)
 	cutter.UntilReady = wanted.traits.TakenWhenReady && betweenHooks
+	cutter.Urgent = betweenHooks
 	done, err := s.admitCut(slots, betweenHooks)
 	if err != nil {
 		return takenSnapshot{}, err
@@ -96,7 +97,7 @@ func (s *Session) cutAlone(ctx context.Context, wanted wantedCut) (takenSnapshot
 	switch {
 	case s.finalizing():
 		finish()
-	case !snapshots.Ready(cut.Snapshot):
+	case !snapshots.Ready(cut.Snapshot) && !snapshots.ContentReady(cut.Content):
 		taken.operation = operation
 		// The VolumeSnapshot keeps the claim from being deleted meanwhile, unless the next cut needs its place.
 		if slots.rationed {

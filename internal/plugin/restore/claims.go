@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,10 @@ func (s *Session) restoreClaim(ctx context.Context, r *restoring) error {
 	var plan claimPlan
 	if err == nil {
 		plan = planClaim(facts)
+		if plan.action == provision {
+			s.lookPast(ctx, facts)
+			facts.early = s.takeEarly(ctx, facts)
+		}
 		forgetBinding(r.item, plan.action)
 		err = s.editClaim(r, facts, plan)
 	}
@@ -65,7 +70,14 @@ func (s *Session) editClaim(r *restoring, facts claimFacts, plan claimPlan) erro
 
 // workingName names the VolumeSnapshot that this restore provisions a claim from.
 func (s *Session) workingName(facts claimFacts) string {
-	return snapshots.WorkingName(*facts.record.Storage, string(s.restore.UID), facts.planned.Name)
+	return cmp.Or(facts.early, snapshots.WorkingName(*facts.record.Storage, string(s.restore.UID), facts.planned.Name))
+}
+
+// pair is the working pair that a claim needs.
+func (f claimFacts) pair(name string) holds.Pair {
+	pair := holds.Pair{Storage: *f.record.Storage, Claim: f.planned.Name, Volume: f.inheritance()}
+	pair.Snapshot.Namespace, pair.Snapshot.Name = f.planned.Namespace, name
+	return pair
 }
 
 // prepareStorage makes what the claim will bind to, and notes in the operation what to wait for.
@@ -77,6 +89,8 @@ func (s *Session) prepareStorage(ctx context.Context, r *restoring, facts claimF
 	}
 	var err error
 	switch {
+	case plan.action == provision && facts.early != "":
+		s.giveHeadStart(ctx, facts.planned.Namespace, source)
 	case plan.action == provision || plan.remakeSnapshot:
 		err = s.makeWorkingSnapshot(ctx, facts, source)
 	case volume != "":
@@ -125,9 +139,7 @@ func (s *Session) makeWorkingSnapshot(ctx context.Context, facts claimFacts, nam
 	if exists || err != nil {
 		return err
 	}
-	pair := holds.Pair{Storage: storage, Claim: claim.Name, Volume: facts.inheritance()}
-	pair.Snapshot.Namespace, pair.Snapshot.Name = claim.Namespace, name
-	if err := s.makePair(ctx, facts.backup, facts.archived.Namespace, pair); err != nil {
+	if err := s.makePair(ctx, facts.backup, facts.archived.Namespace, facts.pair(name)); err != nil {
 		s.tidy(ctx, func(handle holds.Handle) bool { return handle == handleOf(storage) })
 		return err
 	}

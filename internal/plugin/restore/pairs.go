@@ -55,20 +55,17 @@ func (s *Session) bindPair(ctx context.Context, ledger *holds.Ledger, backup rec
 	return withWayOut(ledger.Bind(ctx, pair))
 }
 
-// headStart is how long all claims together wait for their VolumeSnapshots. The provisioner backs off for a second from
-// one that is not ready. That is the most that not waiting costs, whereas Velero offers claims one by one, so waits add up.
-const headStart = 500 * time.Millisecond
+// headStart is how long a claim waits for its VolumeSnapshot. The provisioner backs off from one that is not ready.
+const headStart = time.Second
 
 func (s *Session) giveHeadStart(ctx context.Context, namespace, name string) {
-	if s.waitedForSnapshots >= headStart {
+	if s.slowSnapshots {
 		return
 	}
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, headStart-s.waitedForSnapshots)
+	ctx, cancel := context.WithTimeout(ctx, headStart)
 	defer cancel()
-	// The claim's operation reports whatever is wrong.
-	_, _ = kube.Await(ctx, s.Client, namespace, name, func(snapshot *holds.Snapshot) bool { return snapshot == nil || snapshots.Ready(snapshot) })
-	s.waitedForSnapshots += time.Since(began)
+	_, err := kube.Await(ctx, s.Client, namespace, name, func(snapshot *holds.Snapshot) bool { return snapshot == nil || snapshots.Ready(snapshot) })
+	s.slowSnapshots = err != nil
 }
 
 func subject(pair holds.Pair) string {

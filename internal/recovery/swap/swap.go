@@ -61,6 +61,7 @@ type Swap struct {
 
 	temporary    types.UID
 	replacements int
+	created      time.Time
 	notedOwners  []metav1.OwnerReference
 }
 
@@ -159,67 +160,6 @@ func (w Swapper) advance(ctx context.Context, swaps []*Swap) (waitingFor string,
 	return waitingFor, acted, errors.Join(errs...)
 }
 
-func (w Swapper) gather(ctx context.Context, swaps []*Swap) ([]facts, error) {
-	var claims corev1.PersistentVolumeClaimList
-	if err := w.Client.List(ctx, &claims, client.InNamespace(w.Namespace)); err != nil {
-		return nil, fmt.Errorf("listing the PVCs of namespace %s: %w", w.Namespace, err)
-	}
-	var pods corev1.PodList
-	if err := w.Client.List(ctx, &pods, client.InNamespace(w.Namespace)); err != nil {
-		return nil, fmt.Errorf("listing the pods of namespace %s: %w", w.Namespace, err)
-	}
-	var swapped []*corev1.PersistentVolumeClaim
-	var missing []*Swap
-	for _, s := range swaps {
-		if at := slices.IndexFunc(claims.Items, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == s.Claim.Name }); at >= 0 {
-			swapped = append(swapped, &claims.Items[at])
-		} else {
-			missing = append(missing, s)
-		}
-	}
-	all := make([]facts, len(swaps))
-	errs := w.Ledger.Each(len(swaps), func(i int) error {
-		known := &all[i]
-		known.Swap, known.pods, known.swapped, known.missing = swaps[i], pods.Items, swapped, missing
-		for j := range claims.Items {
-			switch claim := &claims.Items[j]; {
-			case claim.Name == known.Claim.Name:
-				known.live = claim
-			case claim.UID == known.temporary:
-				known.holder = claim
-			}
-		}
-		if err := w.findHolderElsewhere(ctx, known); err != nil {
-			return err
-		}
-		var err error
-		known.wanted, err = kube.Find[corev1.PersistentVolume](ctx, w.Client, "", known.Volume.Name)
-		switch {
-		case err != nil || known.live == nil || known.live.Spec.VolumeName == "":
-		case known.live.Spec.VolumeName == known.Volume.Name:
-			// Kubernetes may bind it between two reads, and it would then look like another volume, which is to be replaced.
-			known.present = known.wanted
-		default:
-			known.present, err = kube.Find[corev1.PersistentVolume](ctx, w.Client, "", known.live.Spec.VolumeName)
-		}
-		return err
-	})
-	return all, errors.Join(errs...)
-}
-
-// findHolderElsewhere reads a temporary claim that is in another namespace.
-func (w Swapper) findHolderElsewhere(ctx context.Context, known *facts) error {
-	ref := known.Volume.Spec.ClaimRef
-	if ref == nil || known.temporary == "" || ref.UID != known.temporary || ref.Namespace == w.Namespace {
-		return nil
-	}
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, w.Client, ref.Namespace, ref.Name)
-	if claim != nil && claim.UID == known.temporary {
-		known.holder = claim
-	}
-	return err
-}
-
 func (w Swapper) take(ctx context.Context, known facts, next step) error {
 	s := known.Swap
 	if known.live != nil && !belongsTo(known.wanted, known.live) {
@@ -250,15 +190,24 @@ func (w Swapper) take(ctx context.Context, known facts, next step) error {
 		if err := w.Client.Create(ctx, s.manifest(known.wanted)); err != nil {
 			return fmt.Errorf("creating PVC %s: %w", kube.Name(s.Claim), err)
 		}
+		s.created = time.Now()
 	case nudgeClaim:
-		// Otherwise Kubernetes looks for a Pending claim's volume only every 15 seconds.
-		return w.editClaim(ctx, next.claim, func(claim *corev1.PersistentVolumeClaim) {
-			kube.Annotate(claim, keys.Nudged, strconv.FormatInt(time.Now().Unix(), 10))
-		})
+		return w.nudge(ctx, known, next.claim)
 	case nothing:
 		return w.markArrival(ctx, known)
 	}
 	return nil
+}
+
+// nudge is needed because Kubernetes looks for a Pending claim's volume only every 15 seconds.
+func (w Swapper) nudge(ctx context.Context, known facts, claim *corev1.PersistentVolumeClaim) error {
+	now := strconv.FormatInt(time.Now().Unix(), 10)
+	// Kubernetes binds new claims one by one, and has probably not come to this one.
+	isQueued := time.Since(known.created) < time.Second && !belongsTo(known.wanted, claim)
+	if isQueued || claim.Annotations[keys.Nudged] == now {
+		return nil
+	}
+	return w.editClaim(ctx, claim, func(claim *corev1.PersistentVolumeClaim) { kube.Annotate(claim, keys.Nudged, now) })
 }
 
 func (w Swapper) pin(ctx context.Context, s *Swap, next step) error {
