@@ -97,6 +97,17 @@ func (c *claimsBench) floor(times *cycle) {
 	until(c.shop.T, 100*time.Millisecond, func() bool { return len(c.shop.Snapshots()) == 0 })
 }
 
+// timeWithoutData times a Velero that has no plugin and takes no snapshots. Its claims come back blank. No plugin can be faster.
+func (c *claimsBench) timeWithoutData(plain *story.Velero, times *cycle) {
+	rest()
+	backup, took := backUp(plain, c.shop)
+	times.backup.add(took)
+	rest()
+	twin, bound, _ := restore(backup, c.shop, c.claims)
+	times.bound.add(bound)
+	twin.Delete()
+}
+
 func readySnapshots(space *story.Space) (ready int) {
 	var list snapshotv1.VolumeSnapshotList
 	space.List(&list)
@@ -110,10 +121,12 @@ func readySnapshots(space *story.Space) (ready int) {
 
 func BenchmarkClaims(b *testing.B) {
 	c := newClaimsBench(story.Shared(b), claims)
-	var holdfast, stock, tuned, floor cycle
+	plain := install(c.shop.Cluster, lab.VeleroOptions{WithoutPlugin: true})
+	var holdfast, stock, tuned, floor, blank cycle
 	for round := range *rounds {
 		c.floor(&floor)
 		c.run(c.holdfast, &holdfast, 1)
+		c.timeWithoutData(plain, &blank)
 		if round < *tunedRounds {
 			c.run(c.tuned, &tuned, 1)
 		}
@@ -124,6 +137,7 @@ func BenchmarkClaims(b *testing.B) {
 	fmt.Printf("\n%d claims\n", claims)
 	holdfast.show("Holdfast")
 	floor.show("floor")
+	blank.show("Velero without the data")
 	showRatio("backup, Holdfast / floor", holdfast.backup, floor.backup, "at most 1.4", atMost(1.4))
 	showRatio("restore until Bound, Holdfast / floor", holdfast.bound, floor.bound, "at most 1.5", atMost(1.5))
 	showRatio("restore until Completed, Holdfast / floor", holdfast.completed, floor.completed, "at most 1.5", atMost(1.5))
@@ -147,15 +161,17 @@ func BenchmarkClaims(b *testing.B) {
 
 func BenchmarkSlowCuts(b *testing.B) {
 	c := newClaimsBench(story.Shared(b), claims)
-	c.shop.Faults(csidriver.Faults{Cut: csidriver.Fault{Delay: metav1.Duration{Duration: time.Second}}})
+	c.shop.Faults(csidriver.Faults{
+		Cut: csidriver.Fault{Delay: metav1.Duration{Duration: time.Second}}, List: csidriver.Fault{Delay: metav1.Duration{Duration: time.Second / 2}},
+	})
 	var holdfast, floor cycle
 	for range *rounds {
 		c.floor(&floor)
 		c.run(c.holdfast, &holdfast, 1)
 	}
-	fmt.Printf("\n%d claims, each cut taking the driver 1 s\n", claims)
-	show("backup, Holdfast", holdfast.backup)
-	show("backup, floor", floor.backup)
+	fmt.Printf("\n%d claims, when the driver takes 1 s to cut a snapshot and 0.5 s to confirm one\n", claims)
+	holdfast.show("Holdfast")
+	floor.show("floor")
 	showRatio("backup, Holdfast / floor", holdfast.backup, floor.backup, "at most 2", atMost(2))
 }
 

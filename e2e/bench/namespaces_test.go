@@ -41,7 +41,7 @@ type phase struct {
 	used        story.Usage
 }
 
-// floorOfNamespaces takes Velero's own time for empty namespaces from the backup of the real ones without their storage.
+// floorOfNamespaces takes Velero's own share from a backup of the same namespaces without their claims.
 func floorOfNamespaces(stock *story.Velero, shops []*story.Space) (floor lap) {
 	spec := velerov1.BackupSpec{ExcludedResources: []string{"persistentvolumeclaims", "persistentvolumes", "volumesnapshots", "events"}}
 	for _, shop := range shops {

@@ -7,8 +7,10 @@ import (
 	"strconv"
 	"testing"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/require"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -80,7 +82,11 @@ func TestClaimsAreCutSideBySide(t *testing.T) {
 	t.Parallel()
 	shop := story.Namespace(t)
 	hooked := shop.Pod("database", "data", "log")
-	hooked.Spec.NodeName = shop.NodeThatExecutes(func([]string) error {
+	hooked.Spec.NodeName = shop.NodeThatExecutes(func(command []string) error {
+		if command[0] == "thaw" {
+			// The cuts of the other two are to wait for each other.
+			return shop.Lab.Storage.SetFaults(shop.Name, csidriver.Faults{PauseCutsAt: ptr.To(0)})
+		}
 		return errors.Join(os.WriteFile(shop.Claim("data").File(), []byte("frozen"), 0o644), os.WriteFile(shop.Claim("log").File(), []byte("frozen"), 0o644))
 	})
 	hooked.Labels = map[string]string{"app": "database"}
@@ -94,15 +100,62 @@ func TestClaimsAreCutSideBySide(t *testing.T) {
 		IncludedNamespaces: []string{shop.Name},
 		Hooks: velerov1.BackupHooks{Resources: []velerov1.BackupResourceHookSpec{{
 			Name: "freeze", LabelSelector: &metav1.LabelSelector{MatchLabels: hooked.Labels},
-			PreHooks: []velerov1.BackupResourceHook{{Exec: &velerov1.ExecHook{Command: []string{"freeze"}}}},
+			PreHooks:  []velerov1.BackupResourceHook{{Exec: &velerov1.ExecHook{Command: []string{"freeze"}}}},
+			PostHooks: []velerov1.BackupResourceHook{{Exec: &velerov1.ExecHook{Command: []string{"thaw"}}}},
 		}}},
 	}})
-	story.Eventually(t, func(t require.TestingT) { require.Len(t, shop.Snapshots(), 4, "all four are under way at once") })
-	shop.Faults(csidriver.Faults{})
+	for _, together := range [][]string{{"data", "log"}, {"a", "b"}} {
+		story.Eventually(t, func(t require.TestingT) { require.ElementsMatch(t, together, claimsBeingCut(shop)) })
+		shop.Faults(csidriver.Faults{})
+	}
 
 	twin := backup.Await().Clean().RestoreBeside(shop, "--exclude-resources=pods")
 	require.Equal(t, "frozen", twin.Claim("data").Read())
 	require.Equal(t, "frozen", twin.Claim("log").Read())
+	require.Empty(t, shop.Snapshots())
+}
+
+func claimsBeingCut(shop *story.Space) (claims []string) {
+	var snapshots snapshotv1.VolumeSnapshotList
+	shop.List(&snapshots)
+	for _, snapshot := range snapshots.Items {
+		claims = append(claims, *snapshot.Spec.Source.PersistentVolumeClaimName)
+	}
+	return claims
+}
+
+func TestARestorePreparesForTheNextClaimsAndTakesBackWrongGuesses(t *testing.T) {
+	t.Parallel()
+	shop := story.Namespace(t)
+	restored := []string{"a", "b", "c", "d", "e", "f"}
+	for _, name := range restored {
+		shop.NewClaim(name)
+	}
+	shop.NewClaim("g", story.Labels(map[string]string{"secret": "true"}), story.Annotations(map[string]string{"holdfast.dev/ignore-fields": "/spec/dataSource"})).Volume()
+	writeAll(shop, "monday", restored...)
+	shop.Patch(shop.Claim("e").Volume(), `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+	backup := shop.Backup()
+
+	restoreStoppingAtD := func(snapshotsByThen int, flags ...string) *story.Space {
+		twin := shop.Velero.NewNamespace()
+		gate := twin.NewGate(admissionv1.Create, "persistentvolumeclaims", admissionv1.MatchCondition{Name: "fourth", Expression: `object.metadata.name == "d"`})
+		restore := backup.StartRestore(append(flags, "--namespace-mappings", shop.Name+":"+twin.Name)...)
+		gate.AwaitRequest()
+		story.Eventually(t, func(t require.TestingT) { require.Len(t, twin.Snapshots(), snapshotsByThen) })
+		gate.Open()
+		restore.Ends(velerov1.RestorePhaseCompleted)
+		requireAll(twin, "monday", restored...)
+		return twin
+	}
+	// A guess could show the target a claim that the selector keeps from it.
+	restoreStoppingAtD(4, "--selector", "!secret")
+	// Those of e, f and g are made meanwhile, and g pins its source.
+	twin := restoreStoppingAtD(7)
+	require.Nil(t, twin.Claim("g").Object().Spec.DataSource)
+	require.Equal(t, corev1.PersistentVolumeReclaimRetain, twin.Claim("e").Volume().Spec.PersistentVolumeReclaimPolicy)
+	require.Equal(t, corev1.PersistentVolumeReclaimDelete, twin.Claim("f").Volume().Spec.PersistentVolumeReclaimPolicy)
+	story.Eventually(t, func(t require.TestingT) { require.Empty(t, twin.Snapshots()) })
+	require.Len(t, shop.Stored(), len(restored)+1)
 }
 
 func TestCutsKeepWithinTheQuota(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -23,8 +24,7 @@ func cacheOptions(retained retention.Options, settleHolds bool) cache.Options {
 		NewInformer: newPagingInformer,
 		DefaultTransform: func(object any) (any, error) {
 			if typed, is := object.(client.Object); is {
-				retention.Strip(typed)
-				trash.Strip(typed)
+				strip(typed)
 			}
 			return object, nil
 		},
@@ -43,6 +43,12 @@ func cacheOptions(retained retention.Options, settleHolds bool) cache.Options {
 	return options
 }
 
+func strip(object client.Object) {
+	retention.Strip(object)
+	trash.Strip(object)
+	shareSize(object)
+}
+
 // newPagingInformer strips each page of a list as it arrives. A stock informer holds every whole pod at once while it starts.
 func newPagingInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	whole := toolscache.ToListerWatcherWithContext(source)
@@ -57,7 +63,12 @@ func newPagingInformer(source toolscache.ListerWatcher, kind runtime.Object, res
 			if err != nil {
 				return nil, err
 			}
-			return page, retention.StripAll(page)
+			return page, meta.EachListItem(page, func(item runtime.Object) error {
+				if object, is := item.(client.Object); is {
+					strip(object)
+				}
+				return nil
+			})
 		},
 	}, kind, resync, indexers)
 }

@@ -18,8 +18,8 @@ type outline struct {
 	role          Role
 	holds         []Hold
 
-	tracked, terminating bool
-	// atRest says that a backup holds it, and that no verdict has a step for it.
+	tracked, terminating, isMember bool
+	// atRest says that a backup holds it, and that no verdict has a step for it, unless it is a stranded member.
 	atRest bool
 	// looseCut is the whole content of a cut that no backup holds, and that Settle does not see to.
 	looseCut *Content
@@ -30,6 +30,7 @@ func outlineOf(content *Content) *outline {
 		name: content.Name, version: content.ResourceVersion, handle: HandleOf(content), role: RoleOf(content), holds: On(content),
 		snapshot: snapshotNamedBy(content), tracked: Tracked(content), terminating: content.DeletionTimestamp != nil,
 	}
+	o.isMember = GroupOf(content) != ""
 	// A working pair is removed once its claim is bound, held or not.
 	o.atRest = len(o.holds) > 0 && content.Spec.DeletionPolicy == Retain && !o.terminating && o.role != RoleWorking
 	isKept := metav1.HasAnnotation(content.ObjectMeta, keys.Kept)

@@ -379,10 +379,14 @@ func TestNoHistoryLosesOrLeaksASnapshot(t *testing.T) { runHistories(t, *histori
 
 func TestNoHistoryLosesOrLeaksAGroup(t *testing.T) { runHistories(t, *histories/2, true) }
 
-func runHistories(t *testing.T, count uint64, withGroups bool) {
+func useModelGroups(t *testing.T) {
 	realView := *holds.ViewGroups
 	t.Cleanup(func() { *holds.ViewGroups = realView })
 	*holds.ViewGroups = func(c client.Client) client.Client { return c.RESTMapper().(wayToGroups).groups }
+}
+
+func runHistories(t *testing.T, count uint64, withGroups bool) {
+	useModelGroups(t)
 	// In the bubble, the product's own waits take no time.
 	synctest.Test(t, func(t *testing.T) {
 		for seed := range count {

@@ -2,10 +2,15 @@ package holds
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-dev/holdfast/internal/kube"
 )
 
 // Overview says where to look. On a watching Ledger it may be a moment old, and costs no list but that of the groups.
@@ -92,6 +97,24 @@ func (o Overview) IndexBackups(objects []velerov1.Backup, veleroNamespace string
 // HandlesOf returns the tracked handles that have a content for one of some VolumeSnapshots.
 func (l *Ledger) HandlesOf(ctx context.Context, snapshots map[types.NamespacedName]bool) (map[Handle]bool, error) {
 	return l.handlesWith(ctx, func(content *outline) bool { return snapshots[content.snapshot] })
+}
+
+// StrandedHandles returns those of group members whose deleted VolumeSnapshot would never go. They may be held, and so not Unsettled.
+func (l *Ledger) StrandedHandles(ctx context.Context) (map[Handle]bool, error) {
+	members, err := l.handlesWith(ctx, func(content *outline) bool { return content.isMember && content.role == RoleCut })
+	if err != nil || len(members) == 0 {
+		return nil, err
+	}
+	stranded := map[types.NamespacedName]bool{}
+	_, err = kube.ListEach(ctx, l.store, func(list *snapshotv1.VolumeSnapshotList) []Snapshot { return list.Items }, func(snapshot *Snapshot) {
+		if isStranded(snapshot) {
+			stranded[client.ObjectKeyFromObject(snapshot)] = true
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing VolumeSnapshots: %w", err)
+	}
+	return l.HandlesOf(ctx, stranded)
 }
 
 // WorkingHandles returns the handles that have a working pair.

@@ -76,9 +76,6 @@ func (l *Ledger) Adopt(ctx context.Context, bound, wanted Pair) error {
 	if !boundAlike || !equality.Semantic.DeepEqual(made, same) || inherited == nil {
 		return errAnotherPair
 	}
-	if equality.Semantic.DeepEqual(inherited, bound.Volume) {
-		return nil
-	}
 	volume, err := json.Marshal(inherited)
 	if err != nil {
 		return err
@@ -86,6 +83,10 @@ func (l *Ledger) Adopt(ctx context.Context, bound, wanted Pair) error {
 	live, err := l.store.content(ctx, made.Name)
 	if live == nil {
 		return cmp.Or(err, ErrGoing)
+	}
+	// It may be from a process that was killed, and that had guessed otherwise.
+	if live.Annotations[keys.Volume] == string(volume) {
+		return notTerminating(live)
 	}
 	return l.patchWithRetry(ctx, live, notTerminating, func(content *Content) { annotate(content, keys.Volume, string(volume)) })
 }

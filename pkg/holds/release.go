@@ -22,6 +22,7 @@ func (l *Ledger) ReleaseBackup(ctx context.Context, backup *velerov1.Backup, vel
 	}
 	released = map[Handle]bool{}
 	// The first writes bring the index up to date, which may then show an anchor that a restore has just made.
+	var releaseErr error
 	for range 2 {
 		holders, err := l.find(ctx, isOwn)
 		if err != nil {
@@ -32,10 +33,8 @@ func (l *Ledger) ReleaseBackup(ctx context.Context, backup *velerov1.Backup, vel
 		}
 		handles, err := l.releaseFrom(ctx, holders.contents, id, "backup "+kube.Name(backup)+" is being deleted")
 		maps.Copy(released, handles)
-		if err != nil {
-			return id, released, err
-		}
-		if len(handles) == 0 || !holders.byName {
+		releaseErr = err
+		if err != nil || len(handles) == 0 || !holders.byName {
 			break
 		}
 	}
@@ -44,7 +43,7 @@ func (l *Ledger) ReleaseBackup(ctx context.Context, backup *velerov1.Backup, vel
 		maps.Copy(released, ofGroups)
 		return err
 	})
-	return id, released, groupsErr
+	return id, released, errors.Join(releaseErr, groupsErr)
 }
 
 // holdsOf returns a Backup's proven hold id, and a test for the contents that have a hold which it owns.

@@ -39,12 +39,14 @@ func (l *Ledger) Settle(ctx context.Context, options SettleOptions) ([]Standing,
 		deadline, before := time.Now().Add(options.Patience), inMotion
 		run.tookSteps = false
 		err = settlePauses.DelayFunc().Until(ctx, false, true, func(ctx context.Context) (done bool, err error) {
-			changed, err := run.mayHaveMoved(ctx)
+			isLast := !time.Now().Before(deadline)
+			// The last look does not go by the watch, which may have stalled.
+			changed, err := run.mayHaveMoved(ctx, !isLast)
 			if err == nil && len(changed) > 0 {
 				inMotion, err = run.takeAllSteps(ctx, Among(changed))
 			}
 			moved = run.tookSteps || inMotion != before
-			return moved || !time.Now().Before(deadline), err
+			return moved || isLast, err
 		})
 	}
 	if err != nil {
@@ -120,14 +122,14 @@ func (s *settling) countAwaited() (count int) {
 }
 
 // mayHaveMoved returns the handles in motion that are worth reading again. With a watch, those that only wait for the driver are not.
-func (s *settling) mayHaveMoved(ctx context.Context) (map[Handle]bool, error) {
+func (s *settling) mayHaveMoved(ctx context.Context, trustWatch bool) (map[Handle]bool, error) {
 	moving := map[Handle]bool{}
 	for handle, standing := range s.standings {
 		if standing.InMotion() && !s.isLeftAlone(standing) {
 			moving[handle] = true
 		}
 	}
-	if s.ledger.store.watch == nil {
+	if s.ledger.store.watch == nil || !trustWatch {
 		return moving, nil
 	}
 	asBefore := func(known *outline, entry Entry) bool {

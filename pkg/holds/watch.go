@@ -2,15 +2,12 @@ package holds
 
 import (
 	"context"
-	"strconv"
 	"sync"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	toolscache "k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -114,16 +111,19 @@ func (w *contentWatch) startAgain(ctx context.Context) error {
 	listed.version = versionOf(version)
 	watching, stop := context.WithCancel(ctx)
 	w.current = &followedIndex{index: listed, moved: make(chan struct{}, 1), ended: watching.Done(), stop: stop}
-	watcher, err := watchtools.NewRetryWatcherWithContext(watching, strconv.FormatUint(listed.version, 10), &toolscache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return w.client.Watch(ctx, &snapshotv1.VolumeSnapshotContentList{}, &client.ListOptions{Raw: &options})
-		},
-	})
-	if err != nil {
-		// A cluster without the CRD has no version to watch from. The list serves this once.
+	if listed.version == 0 {
+		// A cluster without the CRD has nothing to watch.
 		stop()
 		return nil
 	}
+	// A watch that ends is not resumed. The API server may have restarted on a restored etcd, whose versions say nothing of the old ones.
+	watcher, err := w.client.Watch(watching, &snapshotv1.VolumeSnapshotContentList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
+	if err != nil {
+		// The list serves this once.
+		stop()
+		return nil
+	}
+	context.AfterFunc(watching, watcher.Stop)
 	go w.follow(w.current, watcher)
 	return nil
 }

@@ -145,7 +145,7 @@ func (d *decision) withoutSet() Verdict {
 			next.SetUID, next.Phase = last.UID, Active
 		}
 	}
-	if pod := d.scene.orphanOf[next.Set]; pod != "" {
+	if pod := d.scene.pods.orphanOf[next.Set]; pod != "" {
 		return d.untrack(fmt.Sprintf("pod %s of StatefulSet %s was orphaned", pod, next.Set))
 	}
 	// A later deadline is somebody's wish to keep the data, so only an earlier one is put back.
@@ -157,7 +157,7 @@ func (d *decision) withoutSet() Verdict {
 	if workload, needed := d.scene.neededBy[d.claim.Name]; needed {
 		return d.keepFor(workload, next)
 	}
-	if pod := cmp.Or(d.scene.mountedBy[d.claim.Name], d.scene.podOf[next.Set]); pod != "" {
+	if pod := cmp.Or(d.scene.pods.mountedBy[d.claim.Name], d.scene.pods.podOf[next.Set]); pod != "" {
 		return d.trackWithoutWindow(next, InUse, fmt.Sprintf("pod %s still exists", pod))
 	}
 	if next.Phase != Waiting || next.Controller != d.ControllerID || unreadable != nil {

@@ -22,8 +22,7 @@ type Scene struct {
 	departed  map[string]*appsv1.StatefulSet
 	// byClaimPrefix finds sets by <template>-<set>, which two of them can share.
 	byClaimPrefix map[string][]*appsv1.StatefulSet
-	// mountedBy finds a pod by claim. podOf and orphanOf find one by set.
-	mountedBy, podOf, orphanOf map[string]string
+	pods          Pods
 	// neededBy finds, by claim, a workload whose pod template names it.
 	neededBy map[string]Workload
 }
@@ -33,8 +32,8 @@ type Scene struct {
 func NewScene(namespace map[string]string, sets, departed []*appsv1.StatefulSet, pods []corev1.Pod) *Scene {
 	s := &Scene{
 		namespace: namespace, sets: map[string]*appsv1.StatefulSet{}, departed: map[string]*appsv1.StatefulSet{},
-		byClaimPrefix: map[string][]*appsv1.StatefulSet{}, mountedBy: map[string]string{}, podOf: map[string]string{}, orphanOf: map[string]string{},
-		neededBy: map[string]Workload{},
+		byClaimPrefix: map[string][]*appsv1.StatefulSet{},
+		neededBy:      map[string]Workload{},
 	}
 	for _, set := range sets {
 		s.sets[set.Name] = set
@@ -50,26 +49,39 @@ func NewScene(namespace map[string]string, sets, departed []*appsv1.StatefulSet,
 		s.departed[set.Name] = set
 	}
 	for i := range pods {
-		s.addPod(&pods[i])
+		s.pods.Add(&pods[i])
 	}
 	return s
 }
 
-func (s *Scene) addPod(pod *corev1.Pod) {
+// SetPods replaces the pods that NewScene got.
+func (s *Scene) SetPods(pods Pods) { s.pods = pods }
+
+// Pods is the little that a Scene needs of a namespace's pods, so that they need not all be in memory at once.
+type Pods struct {
+	// mountedBy finds a pod by claim. podOf and orphanOf find one by set.
+	mountedBy, podOf, orphanOf map[string]string
+}
+
+// Add takes one more pod.
+func (p *Pods) Add(pod *corev1.Pod) {
+	if p.mountedBy == nil {
+		p.mountedBy, p.podOf, p.orphanOf = map[string]string{}, map[string]string{}, map[string]string{}
+	}
 	owner := metav1.GetControllerOfNoCopy(pod)
 	ofSet := owner != nil && owner.Kind == "StatefulSet"
 	if ofSet {
-		s.podOf[owner.Name] = pod.Name
+		p.podOf[owner.Name] = pod.Name
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim == nil {
 			continue
 		}
 		claim := volume.PersistentVolumeClaim.ClaimName
-		s.mountedBy[claim] = pod.Name
+		p.mountedBy[claim] = pod.Name
 		set := withoutOrdinal(pod.Name)
 		if !ofSet && set != "" && strings.HasSuffix(claim, "-"+pod.Name) {
-			s.orphanOf[set] = pod.Name
+			p.orphanOf[set] = pod.Name
 		}
 	}
 }

@@ -77,10 +77,8 @@ func (r *Reconciler) noteContent(content *holds.Content) bool {
 	return true
 }
 
+// noteSnapshot counts every change: one that has no finalizer goes without ever being Terminating.
 func (r *Reconciler) noteSnapshot(snapshot *holds.Snapshot) bool {
-	if snapshot.DeletionTimestamp == nil {
-		return false
-	}
 	r.changed.note(func(c *changes) { c.snapshots[client.ObjectKeyFromObject(snapshot)] = true })
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -51,18 +52,25 @@ type monitor struct {
 	log         logrus.FieldLogger
 	library     *library
 	series      *collector
+	// hasChanged reports whether the caches have changed since it was last called.
+	hasChanged func(context.Context) bool
 
 	// The rest is what the last look found.
-	site      caveats.Site
-	drills    drillresults.History
-	coverage  map[string]protection.Coverage
-	deletions deletions
+	assessed   []protection.Status
+	assessedAt time.Time
+	site       caveats.Site
+	drills     drillresults.History
+	coverage   map[string]protection.Coverage
+	deletions  deletions
 	// warned has the warnings of the last look, and warnings those of this one, so that each is logged once.
 	warned, warnings sets.Set[string]
 }
 
 func newMonitor(cache, live client.Reader, download downloader, log logrus.FieldLogger, options Options) *monitor {
-	return &monitor{Options: options, cache: cache, live: live, clock: clock.RealClock{}, log: log, library: newLibrary(download, log), series: &collector{}}
+	return &monitor{
+		Options: options, cache: cache, live: live, clock: clock.RealClock{}, log: log, library: newLibrary(download, log), series: &collector{},
+		hasChanged: func(context.Context) bool { return true },
+	}
 }
 
 // Add adds the monitor to a manager. It runs on the leader alone, so that a standby downloads nothing.
@@ -71,6 +79,7 @@ func Add(mgr manager.Manager, live client.Client, log logrus.FieldLogger, option
 		return archive.FetchBrief(ctx, live, backup, options.Download)
 	}
 	m := newMonitor(mgr.GetCache(), live, download, log, options)
+	m.hasChanged = newChanges(mgr.GetCache()).take
 	return errors.Join(metrics.Registry.Register(m.series), mgr.Add(manager.RunnableFunc(m.run)))
 }
 
@@ -94,8 +103,12 @@ func (m *monitor) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
+			if reading != nil {
+				// Some may have been read.
+				m.assessedAt = time.Time{}
+			}
 		case <-reading:
-			reading = nil
+			reading, m.assessedAt = nil, time.Time{}
 		}
 	}
 }
@@ -103,15 +116,15 @@ func (m *monitor) run(ctx context.Context) error {
 // look publishes all series anew, and returns the backups that are to be read.
 func (m *monitor) look(ctx context.Context) []*velerov1.Backup {
 	m.warned, m.warnings = m.warnings, sets.New[string]()
-	facts, err := m.gather(ctx)
-	if err != nil {
+	now := m.clock.Now()
+	if err := m.assess(ctx, now); err != nil {
 		// Old series would say that all is as it was.
 		m.series.publish(nil)
 		m.warn(ctx, fmt.Errorf("no namespace has metrics for now: %w", err))
 		return nil
 	}
-	statuses := slices.DeleteFunc(protection.Assess(facts), func(status protection.Status) bool { return m.Namespace != "" && status.Name != m.Namespace })
-	statuses = m.deletions.note(statuses, facts.Now)
+	statuses := slices.DeleteFunc(slices.Clone(m.assessed), func(status protection.Status) bool { return m.Namespace != "" && status.Name != m.Namespace })
+	statuses = m.deletions.note(statuses, now)
 	m.readDrills(ctx)
 
 	var wanted []*velerov1.Backup
@@ -123,7 +136,7 @@ func (m *monitor) look(ctx context.Context) []*velerov1.Backup {
 			wanted = append(wanted, status.Next)
 		}
 		if m.Allowed.Backups {
-			wanted = append(wanted, m.library.dueForRetry(status.Unreadable, facts.Now)...)
+			wanted = append(wanted, m.library.dueForRetry(status.Unreadable, now)...)
 		}
 		// While a new backup is being read, the last answer stands. Half an answer would start or end an alert.
 		settled, known := m.coverage[status.Name]
@@ -140,6 +153,31 @@ func (m *monitor) look(ctx context.Context) []*velerov1.Backup {
 	m.coverage = coverage
 	m.series.publish(rows)
 	return wanted
+}
+
+// assessedFor bounds how long an assessment stands while nothing changes.
+const assessedFor = 10 * time.Minute
+
+// assess judges every namespace anew, unless nothing has changed that it goes by. In a large cluster, that is most of the controller's work at rest.
+func (m *monitor) assess(ctx context.Context, now time.Time) error {
+	if !m.hasChanged(ctx) && now.Sub(m.assessedAt) < assessedFor && m.siteIsAsBefore(ctx) {
+		return nil
+	}
+	m.assessedAt = time.Time{}
+	facts, err := m.gather(ctx)
+	if err == nil {
+		m.assessed, m.assessedAt = protection.Assess(facts), now
+	}
+	return err
+}
+
+// siteIsAsBefore reads the classes, which are not watched. Nor are nodes, so it is false wherever they count.
+func (m *monitor) siteIsAsBefore(ctx context.Context) bool {
+	if !m.Allowed.Traits {
+		return true
+	}
+	var site caveats.Site
+	return site.ReadClassesAndNodes(ctx, m.live) == nil && reflect.DeepEqual(site.Classes, m.site.Classes) && m.site.Nodes == nil
 }
 
 func (m *monitor) gather(ctx context.Context) (protection.Facts, error) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"github.com/prometheus/client_golang/prometheus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
@@ -233,4 +234,29 @@ func TestADrillOfItsOwnBackupHidesNoFailure(t *testing.T) {
 	series := w.settle()
 	require.Subset(t, series, map[string]float64{"last_drill_result shop backup failed": 1, "last_drill_timestamp_seconds shop backup": 101, "last_drill_result shop mechanism passed": 1})
 	require.NotContains(t, series, "last_drill_result shop backup passed")
+}
+
+func TestALookJudgesAgainOnlyAfterAChange(t *testing.T) {
+	w := newWorld(t)
+	w.namespaceWithData("shop")
+	before := w.settle()
+	changed := false
+	w.hasChanged = func(context.Context) bool { return changed }
+	afterAnotherClaim := func(name string) map[string]float64 {
+		before = w.settle()
+		w.claim("shop", name)
+		return w.settle()
+	}
+	require.Equal(t, before, afterAnotherClaim("unseen"))
+
+	w.create(&snapshotv1.VolumeSnapshotClass{Driver: "lab"}, "", "lab")
+	require.NotEqual(t, before, w.settle(), "classes are not watched")
+
+	afterAnotherClaim("late")
+	w.time.Step(assessedFor)
+	require.NotEqual(t, before, w.settle())
+
+	changed = true
+	after := afterAnotherClaim("seen")
+	require.NotEqual(t, before, after)
 }

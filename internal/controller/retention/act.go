@@ -42,12 +42,12 @@ func (s *sweeper) readLive(ctx context.Context, namespace string, withUsers bool
 		return liveView{}, err
 	}
 	var workloads []retention.Workload
-	var pods []corev1.Pod
+	var pods retention.Pods
 	if withUsers {
 		if workloads, err = s.store.liveWorkloads(ctx, namespace); err != nil {
 			return liveView{}, err
 		}
-		if pods, err = s.store.livePods(ctx, namespace); err != nil {
+		if err = s.store.livePods(ctx, namespace, pods.Add); err != nil {
 			return liveView{}, err
 		}
 	}
@@ -57,7 +57,8 @@ func (s *sweeper) readLive(ctx context.Context, namespace string, withUsers bool
 	}
 	watched, departed := s.sets.inNamespace(namespace)
 	sets, watchIsBehind := mergeSets(watched, liveSets)
-	scene := retention.NewScene(annotations, sets, departed, pods)
+	scene := retention.NewScene(annotations, sets, departed, nil)
+	scene.SetPods(pods)
 	scene.AddWorkloads(workloads...)
 	// The watch's copy of a set may have an older pod template.
 	for i := range liveSets {

@@ -95,7 +95,11 @@ func (r *reconciler) Reconcile(ctx context.Context, namespace string) (reconcile
 	if !r.setsSeen.Load() {
 		return reconcile.Result{RequeueAfter: sweepAfter}, nil
 	}
-	next, err := r.sweep(ctx, namespace)
+	var err error
+	next, rests := r.stillRests(ctx, namespace)
+	if !rests {
+		next, err = r.sweep(ctx, namespace)
+	}
 	if ctx.Err() != nil {
 		return reconcile.Result{}, nil
 	}
@@ -107,6 +111,7 @@ func (r *reconciler) Reconcile(ctx context.Context, namespace string) (reconcile
 }
 
 func (r *reconciler) enqueue(object client.Object, queue namespaceQueue) {
+	r.rests.disturb(object.GetNamespace())
 	if r.options.Namespace == "" || r.options.Namespace == object.GetNamespace() {
 		queue.AddAfter(object.GetNamespace(), sweepAfter)
 	}
@@ -117,6 +122,7 @@ func watchKind[T client.Object](r *reconciler, kind T, matters func(was, is T) b
 		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[T], queue namespaceQueue) { r.enqueue(e.Object, queue) },
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[T], queue namespaceQueue) { r.enqueue(e.Object, queue) },
 		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[T], queue namespaceQueue) {
+			r.rests.disturb(e.ObjectNew.GetNamespace())
 			if matters(e.ObjectOld, e.ObjectNew) {
 				r.enqueue(e.ObjectNew, queue)
 			}

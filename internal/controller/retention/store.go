@@ -24,7 +24,7 @@ type claimStore interface {
 	namespaceAnnotations(ctx context.Context, namespace string) (map[string]string, error)
 	liveSets(ctx context.Context, namespace string) ([]appsv1.StatefulSet, error)
 	liveWorkloads(ctx context.Context, namespace string) ([]retention.Workload, error)
-	livePods(ctx context.Context, namespace string) ([]corev1.Pod, error)
+	livePods(ctx context.Context, namespace string, visit func(*corev1.Pod)) error
 	setExists(ctx context.Context, namespace, name string) (bool, error)
 	// annotate and remove conflict unless the live claim is the very one that was judged.
 	annotate(ctx context.Context, claim *corev1.PersistentVolumeClaim, edits map[string]*string) error
@@ -59,8 +59,9 @@ func (s apiClaimStore) liveSets(ctx context.Context, namespace string) ([]appsv1
 	return listStripped(ctx, s.api, namespace, func(list *appsv1.StatefulSetList) []appsv1.StatefulSet { return list.Items })
 }
 
-func (s apiClaimStore) livePods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
-	return listStripped(ctx, s.api, namespace, func(list *corev1.PodList) []corev1.Pod { return list.Items })
+func (s apiClaimStore) livePods(ctx context.Context, namespace string, visit func(*corev1.Pod)) error {
+	_, err := kube.ListEach(ctx, s.api, func(list *corev1.PodList) []corev1.Pod { return list.Items }, visit, client.InNamespace(namespace))
+	return err
 }
 
 func (s apiClaimStore) liveWorkloads(ctx context.Context, namespace string) ([]retention.Workload, error) {

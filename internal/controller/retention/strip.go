@@ -5,23 +5,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/pkg/keys"
 )
-
-// StripAll strips each item of a list.
-func StripAll(list runtime.Object) error {
-	return meta.EachListItem(list, func(item runtime.Object) error {
-		if object, is := item.(client.Object); is {
-			Strip(object)
-		}
-		return nil
-	})
-}
 
 // Strip drops what no controller reads, to keep the shared cache small. A stripped object must never be written back.
 func Strip(object client.Object) {

@@ -34,6 +34,7 @@ type sweeper struct {
 	sets    setLog
 	drift   driftLog
 	tallies tallies
+	rests   restLog
 }
 
 // task is a claim that needs a change, going by the cache.
@@ -67,6 +68,7 @@ func (s *sweeper) sweep(ctx context.Context, namespace string) (time.Time, error
 
 // findTasks judges every claim from the cache.
 func (s *sweeper) findTasks(ctx context.Context, namespace string) (tasks []task, next time.Time, err error) {
+	found := s.rests.begin(namespace)
 	claims, pods, err := s.store.cached(ctx, namespace)
 	if err != nil {
 		return nil, next, err
@@ -100,7 +102,7 @@ func (s *sweeper) findTasks(ctx context.Context, namespace string) (tasks []task
 			lasting[claim.UID] = true
 		}
 		if verdict.Deadline.After(now) {
-			next = earlier(next, verdict.Deadline)
+			next, found.deadline = earlier(next, verdict.Deadline), earlier(found.deadline, verdict.Deadline)
 		}
 		switch {
 		case verdict.Delete && s.options.NoDelete && s.events.alreadyRecorded(claim, wouldDelete(verdict)):
@@ -112,6 +114,11 @@ func (s *sweeper) findTasks(ctx context.Context, namespace string) (tasks []task
 	}
 	s.tallies.set(namespace, counted)
 	s.events.keepOnly(namespace, lasting)
+	// Only a namespace that has resyncs needs the note. A departed set is forgotten by the clock.
+	found.annotations, found.settled = annotations, len(tasks)+len(departed) == 0
+	if next.IsZero() {
+		s.rests.disturb(namespace)
+	}
 	return tasks, next, nil
 }
 

@@ -124,7 +124,12 @@ func (w *world) namedByATemplate(claim string) bool {
 	return claim == w.cronJobClaim || slices.ContainsFunc(values(w.sets), func(set appsv1.StatefulSet) bool { return mounts(set.Spec.Template.Spec, claim) })
 }
 
-func (w *world) livePods(context.Context, string) ([]corev1.Pod, error) { return values(w.pods), nil }
+func (w *world) livePods(_ context.Context, _ string, visit func(*corev1.Pod)) error {
+	for _, pod := range values(w.pods) {
+		visit(&pod)
+	}
+	return nil
+}
 
 func (w *world) setExists(_ context.Context, _, name string) (bool, error) {
 	return w.sets[name] != nil, nil

@@ -71,7 +71,7 @@ func (s *settler) settle(ctx context.Context, name string) (time.Time, error) {
 	return verdict.Next, nil
 }
 
-// read goes to the API server only for a volume that needs a write, or that has marks and is not bound. The facts have no volume if it is gone, or not this controller's.
+// read goes to the API server only for a volume that has marks or needs them. The facts have no volume if it is gone, or not this controller's.
 func (s *settler) read(ctx context.Context, name string, lostMarks bool) (trash.Facts, error) {
 	complete := func(facts trash.Facts, err error) (trash.Facts, error) {
 		if facts.Volume != nil && !s.covers(facts.Volume) {
@@ -84,7 +84,7 @@ func (s *settler) read(ctx context.Context, name string, lostMarks bool) (trash.
 	if volume == nil || !s.covers(volume) {
 		return trash.Facts{}, err
 	}
-	if !lostMarks && (!trash.HasMarks(volume) || volume.Status.Phase == corev1.VolumeBound) {
+	if !trash.HasMarks(volume) && !lostMarks {
 		cached, err := complete(trashops.Gather(ctx, s.cache, volume))
 		if err != nil || trash.Decide(cached).Action == trash.Leave {
 			return cached, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -101,10 +102,19 @@ func (d *Deletion) wasReleased(handle holds.Handle) bool {
 // settleAll covers other backups' snapshots too, so that a deletion also catches up on what earlier ones left.
 func (d *Deletion) settleAll(ctx context.Context) error {
 	overview, err := d.Ledger.Overview(ctx)
-	if err != nil || len(overview.Unsettled) == 0 {
+	if err != nil {
 		return err
 	}
-	return d.settle(ctx, holds.Among(overview.Unsettled), d.wasReleased)
+	stranded, strandedErr := d.Ledger.StrandedHandles(ctx)
+	maps.Copy(overview.Unsettled, stranded)
+	if len(overview.Unsettled) > 0 {
+		err = d.settle(ctx, holds.Among(overview.Unsettled), d.wasReleased)
+	}
+	// A backup's own sweep does not read the contents that are tracked, and so misses one that the driver's sidecar has forgotten.
+	if err := d.Ledger.SweepCuts(ctx, holds.SweepOptions{VeleroNamespace: d.backup.Namespace, Log: d.Log}); err != nil {
+		d.Log.Infof("Snapshots that earlier backups left behind stay until the next backup: %v", err)
+	}
+	return errors.Join(err, strandedErr)
 }
 
 func (d *Deletion) destroyElsewhere(ctx context.Context, cut records.Storage) error {

@@ -81,7 +81,9 @@ func (s *Session) findUpcoming(ctx context.Context, current claimFacts) []*holds
 	cuts, _ := s.Ledger.CutsIn(ctx, current.backup.ID, origin)
 	cuts = slices.DeleteFunc(cuts, func(cut *holds.Content) bool {
 		claim := &metav1.ObjectMeta{Namespace: origin, Name: claimOf(cut)}
-		isWanted := claim.Name != "" && settings.filter.IncludesClaim(origin, claim.Name, nil) && !settings.scope.Exempts(ctx, kube.ClaimKind, claim, target)
+		// Whoever can make claims in the target could read a snapshot that the restore was told to keep from it.
+		isWanted := claim.Name != "" && settings.filter.SurelyIncludesClaim(origin, claim.Name) &&
+			!lists(s.restore, keys.LeaveOutClaims, claim.Name) && !settings.scope.Exempts(ctx, kube.ClaimKind, claim, target)
 		// A member's record has more than its content says.
 		return !isWanted || holds.GroupOf(cut) != ""
 	})
@@ -107,21 +109,21 @@ func (s *Session) begin(ctx context.Context, current claimFacts, cut *holds.Cont
 	}()
 }
 
-// takeEarly returns the name of the VolumeSnapshot that was made ahead for a claim, or "".
-func (s *Session) takeEarly(ctx context.Context, facts claimFacts) string {
+// takeEarly returns the pair that was made ahead for a claim, or nil.
+func (s *Session) takeEarly(ctx context.Context, facts claimFacts) *earlyPair {
 	early := s.ahead.begun[kube.Name(facts.planned)]
 	if early == nil {
-		return ""
+		return nil
 	}
 	delete(s.ahead.begun, kube.Name(facts.planned))
 	<-early.done
 	wanted := facts.pair(early.Snapshot.Name)
 	wanted.Attempt = early.Attempt
 	if early.made && time.Since(early.began) < trustedFor && s.Ledger.Adopt(ctx, early.Pair, wanted) == nil {
-		return early.Snapshot.Name
+		return early
 	}
 	s.ahead.spare = append(s.ahead.spare, early)
-	return ""
+	return nil
 }
 
 // dropUntaken is called once Velero has offered all items. If it fails, the controller or the next deletion of a backup does the same.

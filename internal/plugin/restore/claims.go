@@ -1,7 +1,6 @@
 package restore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +34,9 @@ func (s *Session) restoreClaim(ctx context.Context, r *restoring) error {
 	}
 	if err != nil {
 		plan = facts.refuse(err.Error())
+	}
+	if facts.early != nil && plan.action != provision {
+		s.ahead.spare = append(s.ahead.spare, facts.early)
 	}
 	err = s.prepareStorage(ctx, r, facts, plan)
 	s.recordClaim(r, facts, plan, err)
@@ -70,7 +72,10 @@ func (s *Session) editClaim(r *restoring, facts claimFacts, plan claimPlan) erro
 
 // workingName names the VolumeSnapshot that this restore provisions a claim from.
 func (s *Session) workingName(facts claimFacts) string {
-	return cmp.Or(facts.early, snapshots.WorkingName(*facts.record.Storage, string(s.restore.UID), facts.planned.Name))
+	if facts.early != nil {
+		return facts.early.Snapshot.Name
+	}
+	return snapshots.WorkingName(*facts.record.Storage, string(s.restore.UID), facts.planned.Name)
 }
 
 // pair is the working pair that a claim needs.
@@ -89,7 +94,7 @@ func (s *Session) prepareStorage(ctx context.Context, r *restoring, facts claimF
 	}
 	var err error
 	switch {
-	case plan.action == provision && facts.early != "":
+	case plan.action == provision && facts.early != nil:
 		s.giveHeadStart(ctx, facts.planned.Namespace, source)
 	case plan.action == provision || plan.remakeSnapshot:
 		err = s.makeWorkingSnapshot(ctx, facts, source)

@@ -89,7 +89,19 @@ func withWayOut(err error) error {
 
 // tidy settles some handles, which removes working pairs that are spent and contents whose snapshot was refused.
 func (s *Session) tidy(ctx context.Context, only func(holds.Handle) bool) {
-	_, err := s.Ledger.Settle(ctx, holds.SettleOptions{Only: only, Patience: progressPatience, Report: holds.LogSteps(s.Log)})
+	// Only its own steps are waited for: anybody can keep a VolumeSnapshot of theirs Terminating.
+	var stepped kube.SyncMap[holds.Handle, bool]
+	_, err := s.Ledger.Settle(ctx, holds.SettleOptions{
+		Only: only, Patience: progressPatience,
+		Await: func(handle holds.Handle) bool {
+			awaited, _ := stepped.Load(handle)
+			return awaited
+		},
+		Report: func(standing holds.Standing, step holds.Step) {
+			stepped.Store(standing.Handle, true)
+			holds.LogSteps(s.Log)(standing, step)
+		},
+	})
 	if err != nil {
 		s.Log.Warnf("Spare VolumeSnapshotContents stay until the next backup is deleted: %v", err)
 	}
