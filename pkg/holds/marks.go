@@ -146,15 +146,6 @@ func On(content *Content) []Hold {
 	return holds
 }
 
-func holdOn(content *Content, id string) (hold Hold, held bool) {
-	for _, hold := range On(content) {
-		if hold.ID == id {
-			return hold, true
-		}
-	}
-	return Hold{}, false
-}
-
 // marksWereErased reports whether a cut that was held has lost its annotations. The snapshot controller and the
 // driver's sidecar write them all back from their caches. The label and the name survive, so it still counts as held.
 func marksWereErased(content *Content) bool {
