@@ -208,10 +208,10 @@ func twinsFor(spaces []*story.Space) (twins map[*story.Space]*story.Space, mappi
 	return twins, mapping
 }
 
-// lap has the times of one backup, its restore until Bound and until Completed, and its deletion until storage is free and until it has gone.
-type lap struct{ backup, bound, completed, freed, gone time.Duration }
+// lap has the times of one backup, its restore, and its deletion until storage is free and until the Backup has gone.
+type lap struct{ backup, completed, freed, gone time.Duration }
 
-// cycle has those of several.
+// cycle has those of several, and the restores' times until Bound.
 type cycle struct{ backup, bound, completed, freed, gone series }
 
 // floorOfRestore times the way from some snapshots to Bound claims, and then to having only those claims left.
