@@ -25,11 +25,14 @@ const claims = 50
 type claimsBench struct {
 	shop, empty            *story.Space
 	holdfast, stock, tuned *story.Velero
-	claims                 int
+	// plain has no plugin, and takes no snapshots.
+	plain  *story.Velero
+	claims int
 }
 
 func newClaimsBench(cluster *story.Cluster, claims int) *claimsBench {
 	c := &claimsBench{holdfast: install(cluster, lab.VeleroOptions{}), stock: install(cluster, stockOptions), tuned: install(cluster, tunedOptions), claims: claims}
+	c.plain = install(cluster, lab.VeleroOptions{WithoutPlugin: true})
 	c.shop, c.empty = c.holdfast.NewNamespace(), c.holdfast.NewNamespace()
 	fill(c.shop, claims)
 	return c
@@ -74,7 +77,7 @@ func (c *claimsBench) floor(times *cycle) {
 		fmt.Fprintf(&manifest, "---\n{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {namespace: %s, name: floor-%d}, spec: {volumeSnapshotClassName: lab, source: {persistentVolumeClaimName: '%[2]d'}}}\n", c.shop.Name, i)
 	}
 	rest()
-	empty, twins := emptyCycle(c.stock, c.empty)
+	empty, twins := emptyCycle(c.plain, c.empty)
 	rest()
 	times.backup.add(empty.backup + timed("floor of a backup", func() {
 		c.shop.Apply("%s", manifest.String())
@@ -84,7 +87,7 @@ func (c *claimsBench) floor(times *cycle) {
 	places := twinsOf(numbered(c.claims, c.shop), "floor-", func(*story.Space) *story.Space { return twin })
 	rest()
 	toBind, toTidy := floorOfRestore(c.shop.Cluster, places)
-	times.bound.add(empty.completed + toBind)
+	times.bound.add(empty.firstItem + toBind)
 	times.completed.add(empty.completed + toBind + toTidy)
 	twin.Delete()
 	rest()
@@ -97,10 +100,10 @@ func (c *claimsBench) floor(times *cycle) {
 	until(c.shop.T, 100*time.Millisecond, func() bool { return len(c.shop.Snapshots()) == 0 })
 }
 
-// timeWithoutData times a Velero that has no plugin and takes no snapshots. Its claims come back blank. No plugin can be faster.
-func (c *claimsBench) timeWithoutData(plain *story.Velero, times *cycle) {
+// timeWithoutData times the plain Velero, whose claims come back blank. No plugin can be faster.
+func (c *claimsBench) timeWithoutData(times *cycle) {
 	rest()
-	backup, took := backUp(plain, c.shop)
+	backup, took := backUp(c.plain, c.shop)
 	times.backup.add(took)
 	rest()
 	twin, bound, _ := restore(backup, c.shop, c.claims)
@@ -121,12 +124,11 @@ func readySnapshots(space *story.Space) (ready int) {
 
 func BenchmarkClaims(b *testing.B) {
 	c := newClaimsBench(story.Shared(b), claims)
-	plain := install(c.shop.Cluster, lab.VeleroOptions{WithoutPlugin: true})
 	var holdfast, stock, tuned, floor, blank cycle
 	for round := range *rounds {
 		c.floor(&floor)
 		c.run(c.holdfast, &holdfast, 1)
-		c.timeWithoutData(plain, &blank)
+		c.timeWithoutData(&blank)
 		if round < *tunedRounds {
 			c.run(c.tuned, &tuned, 1)
 		}

@@ -193,7 +193,10 @@ func emptyCycle(velero *story.Velero, empty ...*story.Space) (took lap, twins ma
 	var backup *story.Backup
 	backup, took.backup = backUp(velero, empty...)
 	twins, mapping := twinsFor(empty)
+	made := watchFor(everywhere(velero.Cluster), &corev1.NamespaceList{}, 1, func(event watch.Event) bool { return event.Type == watch.Added })
+	began := time.Now()
 	took.completed = restoreAs(backup, mapping)
+	took.firstItem = made().Sub(began)
 	took.freed, took.gone = remove(backup)
 	return took, twins
 }
@@ -208,8 +211,9 @@ func twinsFor(spaces []*story.Space) (twins map[*story.Space]*story.Space, mappi
 	return twins, mapping
 }
 
-// lap has the times of one backup, its restore, and its deletion until storage is free and until the Backup has gone.
-type lap struct{ backup, completed, freed, gone time.Duration }
+// lap has the times of one backup, its restore until it has made a namespace and until Completed,
+// and its deletion until storage is free and until the Backup has gone.
+type lap struct{ backup, firstItem, completed, freed, gone time.Duration }
 
 // cycle has those of several, and the restores' times until Bound.
 type cycle struct{ backup, bound, completed, freed, gone series }

@@ -14,7 +14,7 @@ import (
 func BenchmarkFullCluster(b *testing.B) {
 	cluster := story.NewCluster(b)
 	c := newClaimsBench(cluster, 2)
-	for _, velero := range []*story.Velero{c.holdfast, c.stock, c.tuned} {
+	for _, velero := range []*story.Velero{c.holdfast, c.plain, c.tuned} {
 		velero.Install.SlowBucket(time.Second)
 	}
 	controller := cluster.StartRetainer(cluster.ApplyShippedRBAC())
