@@ -100,14 +100,15 @@ func (c *claimsBench) floor(times *cycle) {
 	until(c.shop.T, 100*time.Millisecond, func() bool { return len(c.shop.Snapshots()) == 0 })
 }
 
-// timeWithoutData times the plain Velero, whose claims come back blank. No plugin can be faster.
+// timeWithoutData times the plain Velero, whose claims come back blank. Its restore ends once it has created them,
+// so no plugin can have them Bound sooner.
 func (c *claimsBench) timeWithoutData(times *cycle) {
 	rest()
 	backup, took := backUp(c.plain, c.shop)
 	times.backup.add(took)
 	rest()
-	twin, bound, _ := restore(backup, c.shop, c.claims)
-	times.bound.add(bound)
+	twin, _, completed := restore(backup, c.shop, c.claims)
+	times.completed.add(completed)
 	twin.Delete()
 }
 
