@@ -62,7 +62,7 @@ soak: bin/lab ## Mix backups, restores, deletions and faults, and audit them; ta
 
 bench: bin/lab ## Time Holdfast beside Velero; RUN=regexp picks benchmarks, BENCH_ARGS takes their flags
 	@bin/lab tools
-	go -C e2e test -tags=bench -timeout=2h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./bench $(BENCH_ARGS)
+	go -C e2e test -tags=bench -timeout=4h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./bench $(BENCH_ARGS)
 
 compat: ## Check that the last release's interface and stored formats still work
 	go test ./compat

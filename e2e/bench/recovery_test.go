@@ -20,6 +20,9 @@ import (
 
 var slowProvisioning = csidriver.Faults{Provision: csidriver.Fault{Delay: metav1.Duration{Duration: 30 * time.Second}}}
 
+// patientProvisioner is needed for that: by default it gives a call up after 10 s, and the lab's driver then starts again.
+const patientProvisioner = "--timeout=2m"
+
 // asSlow allows for what two series of the same work differ by.
 const asSlow = 1.2
 
@@ -67,7 +70,7 @@ func rebindAll(volumes []place) {
 
 // BenchmarkRecover brings claims back from the trash. Velero cannot do this work.
 func BenchmarkRecover(b *testing.B) {
-	velero := install(story.NewCluster(b), lab.VeleroOptions{})
+	velero := install(story.NewCluster(b, patientProvisioner), lab.VeleroOptions{})
 	recoverWith := func(faults csidriver.Faults) time.Duration {
 		shop, _ := trashed(velero)
 		shop.Faults(faults)
@@ -114,7 +117,7 @@ func timeOutage(shop *story.Space, work func()) time.Duration {
 
 // BenchmarkRollback rolls two claims of a pod back. Velero can only restore claims that were deleted first, so its outage includes provisioning.
 func BenchmarkRollback(b *testing.B) {
-	cluster := story.NewCluster(b)
+	cluster := story.NewCluster(b, patientProvisioner)
 	holdfast, tuned := install(cluster, lab.VeleroOptions{}), install(cluster, tunedOptions)
 	node := cluster.NodeThatExecutes(func([]string) error { return nil })
 	outage := func(velero *story.Velero, faults csidriver.Faults, work func(*story.Space, *story.Backup, *corev1.Pod)) time.Duration {
