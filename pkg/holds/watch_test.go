@@ -57,6 +57,15 @@ func (c *watchedCluster) Patch(ctx context.Context, object client.Object, patch 
 	return c.connection.Patch(ctx, object, patch, options...)
 }
 
+// Delete reaches storage at once. Otherwise the Ledger's next round could still put a mistake right.
+func (c *watchedCluster) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
+	err := c.connection.Delete(ctx, object, options...)
+	for chores := c.chores(); len(chores) > 0; chores = c.chores() {
+		chores[0]()
+	}
+	return err
+}
+
 func (c *watchedCluster) tell() {
 	for _, content := range c.contentList {
 		if was := c.told[content.Name]; c.events != nil && !c.silent && (was == nil || was.ResourceVersion != content.ResourceVersion) {
@@ -92,9 +101,6 @@ func (c *watchedCluster) addContent(name, handle string, policy snapshotv1.Delet
 func (c *watchedCluster) settle(t *testing.T, ledger *holds.Ledger, handle string) {
 	_, err := ledger.Settle(t.Context(), holds.SettleOptions{Only: holds.Among(map[holds.Handle]bool{{Driver: "model", ID: handle}: true})})
 	require.NoError(t, err)
-	for chores := c.chores(); len(chores) > 0; chores = c.chores() {
-		chores[0]()
-	}
 }
 
 func TestAContentThatTheWatchHasNotToldOfStillCounts(t *testing.T) {
