@@ -62,14 +62,11 @@ func (r *Recoverer) rescueVolumes(ctx context.Context, request Request) error {
 // ExtendWindows is the part of SaveVolumes for the volumes that are in the trash already.
 func (r *Recoverer) ExtendWindows(ctx context.Context, request Request, within time.Duration) error {
 	commands := r.trash()
-	listed, err := commands.List(ctx, request.Namespace)
+	ending, err := commands.ListEnding(ctx, request.Namespace, within)
 	if err != nil {
 		return err
 	}
-	ending := slices.DeleteFunc(listed, func(judged trashops.Judged) bool {
-		running := judged.Verdict.State == trash.StateWaiting || judged.Verdict.State == trash.StateDue
-		return !running || time.Until(judged.Verdict.Marks.Deadline) > within || !request.covers(trashops.ClaimOf(judged.Volume).Name)
-	})
+	ending = slices.DeleteFunc(ending, func(judged trashops.Judged) bool { return !request.covers(trashops.ClaimOf(judged.Volume).Name) })
 	// One that could not be saved has gone or was taken, and the plan goes by what is left.
 	for _, judged := range commands.Extend(ctx, ending, within) {
 		if judged.Err == nil {

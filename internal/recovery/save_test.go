@@ -19,17 +19,23 @@ func TestNoWindowEndsWhileARecoveryRuns(t *testing.T) {
 	for name, c := range map[string]struct {
 		left, want time.Duration
 		asked      []string
+		notBegun   bool
 	}{
-		"it is about to":         {left: 5 * time.Minute, want: 65 * time.Minute},
-		"it has ended":           {left: -time.Hour, want: time.Hour},
-		"there is time":          {left: 2 * time.Hour, want: 2 * time.Hour},
-		"another claim is named": {left: 5 * time.Minute, want: 5 * time.Minute, asked: []string{"cache"}},
+		"it is about to":            {left: 5 * time.Minute, want: 65 * time.Minute},
+		"it has ended":              {left: -time.Hour, want: time.Hour},
+		"there is time":             {left: 2 * time.Hour, want: 2 * time.Hour},
+		"a short one has not begun": {left: 5 * time.Minute, want: 65 * time.Minute, notBegun: true},
+		"another claim is named":    {left: 5 * time.Minute, want: 5 * time.Minute, asked: []string{"cache"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pv"}, Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeReleased}}
 			volume.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "shop", Name: "orders", UID: "gone"}
 			volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-			trash.Marks{Policy: corev1.PersistentVolumeReclaimDelete, Claim: trash.ClaimNotes{UID: "gone"}, Deadline: now.Add(c.left)}.Write(volume)
+			stored := trash.Marks{Policy: corev1.PersistentVolumeReclaimDelete, Claim: trash.ClaimNotes{UID: "gone"}, Deadline: now.Add(c.left)}
+			if c.notBegun {
+				stored.Deadline, stored.Window.Duration = time.Time{}, c.left
+			}
+			stored.Write(volume)
 			r := &Recoverer{Client: fake.NewClientBuilder().WithScheme(kube.NewScheme()).WithObjects(volume).Build(), Say: t.Logf}
 
 			require.NoError(t, r.SaveVolumes(t.Context(), Request{Namespace: "shop", Wish: named(c.asked...)}, time.Hour))

@@ -48,13 +48,29 @@ type decider func(trash.Facts) (trash.Verdict, error)
 
 // List returns the volumes that have outlived their claims, in a namespace or with "" in all, with where each stands.
 func (c Commands) List(ctx context.Context, namespace string) ([]Judged, error) {
-	return c.survey(ctx, func(volume *corev1.PersistentVolume) bool {
-		ref := volume.Spec.ClaimRef
-		if ref == nil || namespace != "" && ref.Namespace != namespace {
-			return false
-		}
-		return trash.InTrash(volume) || trash.HasMarks(volume) && volume.Status.Phase != corev1.VolumeBound
+	return c.survey(ctx, func(volume *corev1.PersistentVolume) bool { return isListed(volume, namespace) }, trash.Decide)
+}
+
+// ListEnding is List for the volumes whose windows end within some time, or have ended.
+func (c Commands) ListEnding(ctx context.Context, namespace string, within time.Duration) ([]Judged, error) {
+	now := c.Clock.Now()
+	hasTime := func(verdict trash.Verdict) bool { return verdict.Marks.Deadline.Sub(now) > within }
+	listed, err := c.survey(ctx, func(volume *corev1.PersistentVolume) bool {
+		// A volume's namespace and class can only make its window longer, so most need no further read.
+		return isListed(volume, namespace) && !hasTime(trash.Decide(trash.Facts{Volume: volume, Now: now}))
 	}, trash.Decide)
+	return slices.DeleteFunc(listed, func(judged Judged) bool {
+		isRunning := judged.Verdict.State == trash.StateWaiting || judged.Verdict.State == trash.StateDue
+		return !isRunning || hasTime(judged.Verdict)
+	}), err
+}
+
+func isListed(volume *corev1.PersistentVolume, namespace string) bool {
+	ref := volume.Spec.ClaimRef
+	if ref == nil || namespace != "" && ref.Namespace != namespace {
+		return false
+	}
+	return trash.InTrash(volume) || trash.HasMarks(volume) && volume.Status.Phase != corev1.VolumeBound
 }
 
 // PlanUninstall returns what uninstalling does to each volume that has marks.
