@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,12 +27,14 @@ type listedCut struct {
 	ofGroup bool
 }
 
-// contentName is how the snapshot controller names a new content, before any status says so.
+// NewContentName is how the snapshot controller names the content of a new VolumeSnapshot, before any status says so.
+func NewContentName(snapshot types.UID) string { return "snapcontent-" + string(snapshot) }
+
 func (c listedCut) contentName() string {
 	if c.ofGroup {
-		return "groupsnapcontent-" + string(c.uid)
+		return "group" + NewContentName(c.uid)
 	}
-	return "snapcontent-" + string(c.uid)
+	return NewContentName(c.uid)
 }
 
 func (c listedCut) stays(backup backupState) bool {
@@ -92,7 +93,7 @@ func (l *Ledger) listCuts(ctx context.Context) ([]listedCut, holdsByID, error) {
 func (l *Ledger) cutsAmong(ctx context.Context, contents []*Content, options ...client.ListOption) ([]listedCut, error) {
 	var cuts []listedCut
 	hasSnapshot := map[types.UID]bool{}
-	_, err := kube.ListEach(ctx, l.store, func(list *snapshotv1.VolumeSnapshotList) []Snapshot { return list.Items }, func(snapshot *Snapshot) {
+	err := l.store.eachSnapshot(ctx, func(snapshot *Snapshot) {
 		if id := CutFor(snapshot); id != "" {
 			cuts = append(cuts, listedCut{cutObjects: cutObjects{snapshot: snapshot}, id: id, name: client.ObjectKeyFromObject(snapshot), uid: snapshot.UID})
 		}

@@ -114,13 +114,12 @@ func stateOf(backup *velerov1.Backup) backupState {
 
 // UnfinishedCuts lists the VolumeSnapshots of cuts, of every backup.
 func (l *Ledger) UnfinishedCuts(ctx context.Context) ([]*Snapshot, error) {
-	snapshots, err := l.store.snapshots(ctx)
 	var cuts []*Snapshot
-	for i := range snapshots {
-		if CutFor(&snapshots[i]) != "" && snapshots[i].DeletionTimestamp == nil {
-			cuts = append(cuts, &snapshots[i])
+	err := l.store.eachSnapshot(ctx, func(snapshot *Snapshot) {
+		if CutFor(snapshot) != "" && snapshot.DeletionTimestamp == nil {
+			cuts = append(cuts, snapshot)
 		}
-	}
+	})
 	return cuts, err
 }
 

@@ -20,8 +20,8 @@ func (l *Ledger) look(ctx context.Context, read func(*index)) error {
 	if l.store.watch != nil {
 		return l.store.watch.look(ctx, read)
 	}
-	listed := newIndex()
-	if _, err := eachContent(ctx, l.store, listed.put); err != nil {
+	listed, err := listIndex(ctx, l.store)
+	if err != nil {
 		return err
 	}
 	read(listed)
@@ -34,6 +34,9 @@ type found struct {
 	// byName says that the index chose them, so that one which was made a moment ago may be missing.
 	byName bool
 }
+
+// finder reads the contents that match.
+type finder func(ctx context.Context, match func(*outline) bool) (found, error)
 
 // find reads the contents that match. With a watch it reads only those, unless a list costs less.
 func (l *Ledger) find(ctx context.Context, match func(*outline) bool) (found, error) {

@@ -16,7 +16,7 @@ func (l *Ledger) SurveyWithGroups(ctx context.Context, only func(Handle) bool) (
 	// Groups are read first. Whoever starts to need a member after the members were read writes to the group's contents, or has a hold.
 	var ofGroups []Standing
 	err := l.ifGroupsAreVisible(func(ledger *Ledger) (err error) {
-		ofGroups, err = ledger.surveyOwn(ctx, nil, true)
+		ofGroups, err = ledger.surveyOwn(ctx, nil, ledger.findInList)
 		return err
 	})
 	if err != nil {
@@ -29,11 +29,15 @@ func (l *Ledger) SurveyWithGroups(ctx context.Context, only func(Handle) bool) (
 			groupOf[member] = i
 		}
 	}
+	find := l.find
 	// A group's verdict rests on members that may have no content to confirm the index with.
+	if only == nil || len(ofGroups) > 0 {
+		find = l.findInList
+	}
 	standings, err := l.surveyOwn(ctx, func(handle Handle) bool {
 		_, isMember := groupOf[handle]
 		return isMember || only == nil || only(handle)
-	}, only == nil || len(ofGroups) > 0)
+	}, find)
 	if err != nil {
 		return nil, err
 	}

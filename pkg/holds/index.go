@@ -1,11 +1,13 @@
 package holds
 
 import (
+	"context"
 	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/pkg/keys"
 )
@@ -51,8 +53,12 @@ type index struct {
 	byHandle map[Handle][]*outline
 }
 
-func newIndex() *index {
-	return &index{byName: map[string]*outline{}, byHandle: map[Handle][]*outline{}}
+// listIndex reads all contents. Its version is 0 in a cluster without the CRD.
+func listIndex(ctx context.Context, c client.Reader) (*index, error) {
+	listed := &index{byName: map[string]*outline{}, byHandle: map[Handle][]*outline{}}
+	version, err := eachContent(ctx, c, listed.put)
+	listed.version = versionOf(version)
+	return listed, err
 }
 
 // versionOf relies on Kubernetes' promise that the resourceVersions of one kind are numbers that grow. It is 0 for any other text.

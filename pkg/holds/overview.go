@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/holdfast-dev/holdfast/internal/kube"
 )
 
 // Overview says where to look. On a watching Ledger it may be a moment old, and costs no list but that of the groups.
@@ -106,7 +103,7 @@ func (l *Ledger) StrandedHandles(ctx context.Context) (map[Handle]bool, error) {
 		return nil, err
 	}
 	stranded := map[types.NamespacedName]bool{}
-	_, err = kube.ListEach(ctx, l.store, func(list *snapshotv1.VolumeSnapshotList) []Snapshot { return list.Items }, func(snapshot *Snapshot) {
+	err = l.store.eachSnapshot(ctx, func(snapshot *Snapshot) {
 		if isStranded(snapshot) {
 			stranded[client.ObjectKeyFromObject(snapshot)] = true
 		}

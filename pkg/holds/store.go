@@ -44,12 +44,10 @@ func (s store) noting(object client.Object, err error) error {
 	return err
 }
 
-func (s store) contents(ctx context.Context, options ...client.ListOption) ([]*Content, error) {
-	return listContents(ctx, s, options...)
-}
+func (s store) contents(ctx context.Context) ([]*Content, error) { return listContents(ctx, s) }
 
-func listContents(ctx context.Context, c client.Reader, options ...client.ListOption) (contents []*Content, _ error) {
-	_, err := eachContent(ctx, c, func(content *Content) { contents = append(contents, content) }, options...)
+func listContents(ctx context.Context, c client.Reader) (contents []*Content, _ error) {
+	_, err := eachContent(ctx, c, func(content *Content) { contents = append(contents, content) })
 	if err != nil {
 		return nil, err
 	}
@@ -88,18 +86,19 @@ func (s store) patchContent(ctx context.Context, read, edited *Content) error {
 	return s.Patch(ctx, edited, client.MergeFromWithOptions(read, client.MergeFromWithOptimisticLock{}))
 }
 
-// snapshots passes every error on: an empty list would make each content look dangling.
-func (s store) snapshots(ctx context.Context) ([]Snapshot, error) {
-	return ListSnapshots(ctx, s, "")
+// eachSnapshot passes every error on: an empty list would make each content look dangling.
+func (s store) eachSnapshot(ctx context.Context, visit func(*Snapshot), options ...client.ListOption) error {
+	_, err := kube.ListEach(ctx, s, func(list *snapshotv1.VolumeSnapshotList) []Snapshot { return list.Items }, visit, options...)
+	return err
 }
 
-// snapshotsNamed lists all VolumeSnapshots, and keeps those that are wanted. It passes every error on too.
+// snapshotsNamed lists all VolumeSnapshots, and keeps those that are wanted.
 func (s store) snapshotsNamed(ctx context.Context, wanted []types.NamespacedName) (map[types.NamespacedName]*Snapshot, error) {
 	snapshots := make(map[types.NamespacedName]*Snapshot, len(wanted))
 	for _, name := range wanted {
 		snapshots[name] = nil
 	}
-	_, err := kube.ListEach(ctx, s, func(list *snapshotv1.VolumeSnapshotList) []Snapshot { return list.Items }, func(snapshot *Snapshot) {
+	err := s.eachSnapshot(ctx, func(snapshot *Snapshot) {
 		if _, isWanted := snapshots[client.ObjectKeyFromObject(snapshot)]; isWanted {
 			snapshots[client.ObjectKeyFromObject(snapshot)] = snapshot
 		}

@@ -88,12 +88,8 @@ func (l *Ledger) Survey(ctx context.Context, only func(Handle) bool) ([]Standing
 	return slices.DeleteFunc(standings, func(s Standing) bool { return s.Handle.IsGroup || only != nil && !only(s.Handle) }), err
 }
 
-// surveyOwn reads the kinds of one Ledger, and knows nothing of the other's. With whole, it lists them whatever the index says.
-func (l *Ledger) surveyOwn(ctx context.Context, only func(Handle) bool, whole bool) ([]Standing, error) {
-	find := l.find
-	if whole || only == nil {
-		find = l.findInList
-	}
+// surveyOwn reads the kinds of one Ledger, and knows nothing of the other's. find is one of the Ledger's ways to read contents.
+func (l *Ledger) surveyOwn(ctx context.Context, only func(Handle) bool, find finder) ([]Standing, error) {
 	// Contents are read first. A snapshot that is missing afterwards has gone for good, rather than not come yet.
 	read, err := find(ctx, func(content *outline) bool { return content.handle.ID != "" && (only == nil || only(content.handle)) })
 	if err != nil || len(read.contents) == 0 {

@@ -2,6 +2,7 @@ package holds
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"time"
 
@@ -103,12 +104,10 @@ func (w *contentWatch) startAgain(ctx context.Context) error {
 		w.current.stop()
 		w.current = nil
 	}
-	listed := newIndex()
-	version, err := eachContent(ctx, w.client, listed.put)
+	listed, err := listIndex(ctx, w.client)
 	if err != nil {
 		return err
 	}
-	listed.version = versionOf(version)
 	watching, stop := context.WithCancel(ctx)
 	w.current = &followedIndex{index: listed, moved: make(chan struct{}, 1), ended: watching.Done(), stop: stop}
 	if listed.version == 0 {
@@ -117,7 +116,8 @@ func (w *contentWatch) startAgain(ctx context.Context) error {
 		return nil
 	}
 	// A watch that ends is not resumed. The API server may have restarted on a restored etcd, whose versions say nothing of the old ones.
-	watcher, err := w.client.Watch(watching, &snapshotv1.VolumeSnapshotContentList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
+	from := &metav1.ListOptions{ResourceVersion: strconv.FormatUint(listed.version, 10)}
+	watcher, err := w.client.Watch(watching, &snapshotv1.VolumeSnapshotContentList{}, &client.ListOptions{Raw: from})
 	if err != nil {
 		// The list serves this once.
 		stop()

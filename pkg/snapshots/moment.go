@@ -86,7 +86,7 @@ func (c Cutter) awaitEither(ctx context.Context, created *holds.Snapshot, giveUp
 	ready := make(chan *holds.Content, 1)
 	if c.Urgent {
 		go func() {
-			content, err := kube.Await(ctx, c.Client, "", "snapcontent-"+string(created.UID), func(content *holds.Content) bool {
+			content, err := kube.Await(ctx, c.Client, "", holds.NewContentName(created.UID), func(content *holds.Content) bool {
 				// The sidecar's last write replaces all annotations, and would erase the hold.
 				return content != nil && holds.BelongTogether(content, created) && holds.SeenByController(content) && ContentReady(content) && !holds.BeingCreated(content)
 			})
