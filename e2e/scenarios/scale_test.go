@@ -4,14 +4,12 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"slices"
 	"strconv"
 	"testing"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/require"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -121,57 +119,6 @@ func claimsBeingCut(shop *story.Space) (claims []string) {
 	shop.List(&snapshots)
 	for _, snapshot := range snapshots.Items {
 		claims = append(claims, *snapshot.Spec.Source.PersistentVolumeClaimName)
-	}
-	return claims
-}
-
-func TestARestorePreparesForTheNextClaimsAndTakesBackWrongGuesses(t *testing.T) {
-	t.Parallel()
-	shop := story.Namespace(t)
-	restored := []string{"a", "b", "c", "d", "e", "f"}
-	for _, name := range restored {
-		shop.NewClaim(name)
-	}
-	shop.NewClaim("g", story.Labels(map[string]string{"secret": "true"}), story.Annotations(map[string]string{"holdfast.dev/ignore-fields": "/spec/dataSource"})).Volume()
-	writeAll(shop, "monday", restored...)
-	shop.Patch(shop.Claim("e").Volume(), `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
-	backup := shop.Backup()
-
-	restoreStoppingAtD := func(preparedByThen []string, flags ...string) *story.Space {
-		twin := shop.Velero.NewNamespace()
-		gate := twin.NewGate(admissionv1.Create, "persistentvolumeclaims", admissionv1.MatchCondition{Name: "fourth", Expression: `object.metadata.name == "d"`})
-		restore := backup.StartRestore(append(flags, "--namespace-mappings", shop.Name+":"+twin.Name)...)
-		gate.AwaitRequest()
-		story.Eventually(t, func(t require.TestingT) {
-			// Any other restore or deletion in the cluster removes the VolumeSnapshots of the claims that are Bound by now.
-			waiting := slices.DeleteFunc(claimsPreparedFor(twin), func(claim string) bool { return claim < "d" })
-			require.ElementsMatch(t, preparedByThen, waiting)
-		})
-		gate.Open()
-		restore.Ends(velerov1.RestorePhaseCompleted)
-		requireAll(twin, "monday", restored...)
-		return twin
-	}
-	// A guess could show the target a claim that the selector keeps from it.
-	restoreStoppingAtD([]string{"d"}, "--selector", "!secret")
-	// Those of e, f and g are made meanwhile, and g pins its source.
-	twin := restoreStoppingAtD([]string{"d", "e", "f", "g"})
-	require.Nil(t, twin.Claim("g").Object().Spec.DataSource)
-	require.Equal(t, corev1.PersistentVolumeReclaimRetain, twin.Claim("e").Volume().Spec.PersistentVolumeReclaimPolicy)
-	require.Equal(t, corev1.PersistentVolumeReclaimDelete, twin.Claim("f").Volume().Spec.PersistentVolumeReclaimPolicy)
-	story.Eventually(t, func(t require.TestingT) { require.Empty(t, twin.Snapshots()) })
-	require.Len(t, shop.Stored(), len(restored)+1)
-}
-
-// claimsPreparedFor returns the claims for which a restore has made a VolumeSnapshot in the namespace.
-func claimsPreparedFor(twin *story.Space) (claims []string) {
-	var contents snapshotv1.VolumeSnapshotContentList
-	twin.List(&contents)
-	snapshots := twin.Snapshots()
-	for _, content := range contents.Items {
-		if ref := content.Spec.VolumeSnapshotRef; ref.Namespace == twin.Name && slices.Contains(snapshots, ref.Name) {
-			claims = append(claims, content.Annotations["holdfast.dev/claim"])
-		}
 	}
 	return claims
 }

@@ -21,7 +21,7 @@ type Gate struct {
 }
 
 // NewGate stops an operation on a resource in the namespace, and returns once it is in force.
-func (s *Space) NewGate(operation admissionv1.OperationType, resource string, conditions ...admissionv1.MatchCondition) *Gate {
+func (s *Space) NewGate(operation admissionv1.OperationType, resource string) *Gate {
 	s.T.Helper()
 	opened := make(chan struct{})
 	gate := &Gate{space: s, Open: sync.OnceFunc(func() { close(opened) })}
@@ -32,7 +32,7 @@ func (s *Space) NewGate(operation admissionv1.OperationType, resource string, co
 		case <-ctx.Done():
 		}
 		return admission.Allowed("")
-	}, conditions...)
+	})
 	s.T.Cleanup(gate.Open)
 	return gate
 }

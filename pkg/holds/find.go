@@ -87,14 +87,6 @@ func (l *Ledger) readByName(ctx context.Context, names []string) ([]*Content, er
 	return slices.DeleteFunc(contents, func(content *Content) bool { return content == nil }), nil
 }
 
-// CutsIn reads the contents of the cuts that a backup holds of a namespace's claims.
-func (l *Ledger) CutsIn(ctx context.Context, id, namespace string) ([]*Content, error) {
-	cuts, err := l.find(ctx, func(known *outline) bool {
-		return known.snapshot.Namespace == namespace && known.role == RoleCut && known.heldUnder(id)
-	})
-	return cuts.contents, err
-}
-
 // siblingsOf reads the other contents of some contents' handles. Each of those must just have been written or read,
 // so that the index is at least as new as they are.
 func (l *Ledger) siblingsOf(ctx context.Context, own ...*Content) (map[Handle][]*Content, error) {

@@ -1,7 +1,6 @@
 package holds
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +10,6 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,38 +55,6 @@ func (l *Ledger) Bind(ctx context.Context, pair Pair) error {
 		return errors.Join(fmt.Errorf("creating its %s: %w", strings.TrimSuffix(KindOf(content), "Content"), err), l.withdraw(ctx, content.Name))
 	}
 	return nil
-}
-
-var errAnotherPair = errors.New("the pair is not the one that is wanted")
-
-// Adopt lets a working pair that was bound on a guess serve in place of the one that is wanted. It fails unless
-// the two differ in no more than what the claim's volume inherits, which it puts right.
-func (l *Ledger) Adopt(ctx context.Context, bound, wanted Pair) error {
-	inherited := wanted.Volume
-	wanted.Volume = bound.Volume
-	made, madeErr := bound.content()
-	same, sameErr := wanted.content()
-	if err := errors.Join(madeErr, sameErr); err != nil {
-		return err
-	}
-	// These decide what Bind does beyond the content itself.
-	boundAlike := bound.Storage.Cluster == wanted.Storage.Cluster && bound.Storage.Cut == wanted.Storage.Cut && bound.Storage.Group == nil && wanted.Storage.Group == nil
-	if !boundAlike || !equality.Semantic.DeepEqual(made, same) || inherited == nil {
-		return errAnotherPair
-	}
-	volume, err := json.Marshal(inherited)
-	if err != nil {
-		return err
-	}
-	live, err := l.store.content(ctx, made.Name)
-	if live == nil {
-		return cmp.Or(err, ErrGoing)
-	}
-	// It may be from a process that was killed, and that had guessed otherwise.
-	if live.Annotations[keys.Volume] == string(volume) {
-		return notTerminating(live)
-	}
-	return l.patchWithRetry(ctx, live, notTerminating, func(content *Content) { annotate(content, keys.Volume, string(volume)) })
 }
 
 // createSnapshotFor accepts the snapshot of a request that was carried out, and repeated because its answer was lost.

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/pkg/holds"
-	"github.com/holdfast-dev/holdfast/pkg/records"
 )
 
 // watchedCluster is the model's cluster with a watch that tells of changes at each of the Ledger's writes, and no sooner.
@@ -157,37 +156,6 @@ func TestAWatchingLedgerListsTheContentsOnce(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, map[holds.Handle]bool{{Driver: "model", ID: "missed"}: true}, overview.Unsettled, "a watch that has ended is not believed")
 	})
-}
-
-func TestOnlyAPairThatIsTheWantedOneIsAdopted(t *testing.T) {
-	for name, c := range map[string]struct {
-		edit    func(*holds.Pair)
-		refused bool
-	}{
-		"the same":               {edit: func(*holds.Pair) {}},
-		"another reclaim policy": {edit: func(p *holds.Pair) { p.Volume = &records.Volume{ReclaimPolicy: corev1.PersistentVolumeReclaimRetain} }},
-		"another snapshot":       {edit: func(p *holds.Pair) { p.Storage.Handle = "other" }, refused: true},
-		"another claim":          {edit: func(p *holds.Pair) { p.Claim = "ledger" }, refused: true},
-		"another cluster's":      {edit: func(p *holds.Pair) { p.Storage.Cluster = "there" }, refused: true},
-		"a source volume":        {edit: func(p *holds.Pair) { p.Storage.SourceVolume = "volume" }, refused: true},
-		"a group's member":       {edit: func(p *holds.Pair) { p.Storage.Group = &records.Group{Handle: "group"} }, refused: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inWatchedCluster(t, func(t *testing.T, cluster *watchedCluster, _ *holds.Ledger) {
-				ledger := holds.NewLedger(cluster, 1)
-				bound := holds.Pair{
-					Snapshot: metav1.ObjectMeta{Namespace: "shop", Name: "working"}, Claim: "orders",
-					Storage: holds.Describe(cluster.leaveCut("cut"), "here"), Volume: &records.Volume{ReclaimPolicy: corev1.PersistentVolumeReclaimDelete},
-				}
-				require.NoError(t, ledger.Bind(t.Context(), bound))
-				wanted := bound
-				c.edit(&wanted)
-				err := ledger.Adopt(t.Context(), bound, wanted)
-				require.Equal(t, c.refused, err != nil, err)
-				require.Equal(t, wanted.Volume, holds.VolumeOf(cluster.contentList[1]))
-			})
-		})
-	}
 }
 
 func TestOnlyARaisedRevisionIsNoNews(t *testing.T) {

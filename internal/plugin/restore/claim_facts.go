@@ -38,8 +38,6 @@ type claimFacts struct {
 	class, driversClass *storagev1.StorageClass
 	// fit is what the driver of the record's snapshot demands.
 	fit snapshots.Fit
-	// early is the pair that was made ahead for it, if there is one. No decision rests on that.
-	early *earlyPair
 }
 
 // restoreOptions is what a Restore, and the Velero that runs it, say about claims.

@@ -25,18 +25,11 @@ func (s *Session) restoreClaim(ctx context.Context, r *restoring) error {
 	var plan claimPlan
 	if err == nil {
 		plan = planClaim(facts)
-		if plan.action == provision {
-			s.lookPast(ctx, facts)
-			facts.early = s.takeEarly(ctx, facts)
-		}
 		forgetBinding(r.item, plan.action)
 		err = s.editClaim(r, facts, plan)
 	}
 	if err != nil {
 		plan = facts.refuse(err.Error())
-	}
-	if facts.early != nil && plan.action != provision {
-		s.ahead.spare = append(s.ahead.spare, facts.early)
 	}
 	err = s.prepareStorage(ctx, r, facts, plan)
 	s.recordClaim(r, facts, plan, err)
@@ -72,17 +65,7 @@ func (s *Session) editClaim(r *restoring, facts claimFacts, plan claimPlan) erro
 
 // workingName names the VolumeSnapshot that this restore provisions a claim from.
 func (s *Session) workingName(facts claimFacts) string {
-	if facts.early != nil {
-		return facts.early.Snapshot.Name
-	}
 	return snapshots.WorkingName(*facts.record.Storage, string(s.restore.UID), facts.planned.Name)
-}
-
-// pair is the working pair that a claim needs.
-func (f claimFacts) pair(name string) holds.Pair {
-	pair := holds.Pair{Storage: *f.record.Storage, Claim: f.planned.Name, Volume: f.inheritance()}
-	pair.Snapshot.Namespace, pair.Snapshot.Name = f.planned.Namespace, name
-	return pair
 }
 
 // prepareStorage makes what the claim will bind to, and notes in the operation what to wait for.
@@ -94,8 +77,6 @@ func (s *Session) prepareStorage(ctx context.Context, r *restoring, facts claimF
 	}
 	var err error
 	switch {
-	case plan.action == provision && facts.early != nil:
-		s.giveHeadStart(ctx, facts.planned.Namespace, source)
 	case plan.action == provision || plan.remakeSnapshot:
 		err = s.makeWorkingSnapshot(ctx, facts, source)
 	case volume != "":
@@ -144,7 +125,9 @@ func (s *Session) makeWorkingSnapshot(ctx context.Context, facts claimFacts, nam
 	if exists || err != nil {
 		return err
 	}
-	if err := s.makePair(ctx, facts.backup, facts.archived.Namespace, facts.pair(name)); err != nil {
+	pair := holds.Pair{Storage: storage, Claim: claim.Name, Volume: facts.inheritance()}
+	pair.Snapshot.Namespace, pair.Snapshot.Name = claim.Namespace, name
+	if err := s.makePair(ctx, facts.backup, facts.archived.Namespace, pair); err != nil {
 		s.tidy(ctx, func(handle holds.Handle) bool { return handle == handleOf(storage) })
 		return err
 	}

@@ -71,7 +71,6 @@ func (s *Session) Progress(ctx context.Context, id string) (velero.OperationProg
 	if err := json.Unmarshal([]byte(id), &op); err != nil {
 		return velero.OperationProgress{}, fmt.Errorf("%q is no operation of Holdfast's: %w", id, err)
 	}
-	s.dropUntaken(ctx)
 	found, notes := s.checkOwners(ctx, op)
 	found = append(found, s.checkWhileMoving(ctx, op)...)
 	for _, one := range found {

@@ -55,17 +55,22 @@ func (s *Session) bindPair(ctx context.Context, ledger *holds.Ledger, backup rec
 	return withWayOut(ledger.Bind(ctx, pair))
 }
 
-// headStart is how long a claim waits for its VolumeSnapshot. The provisioner backs off from one that is not ready.
-const headStart = time.Second
+const (
+	// headStart is how long a claim waits for its VolumeSnapshot. The provisioner backs off for a second from one that is not ready.
+	headStart = time.Second
+	// slowConfirmation is a wait that is not worth repeating. Velero offers claims one by one, so their waits add up, and their back-offs do not.
+	slowConfirmation = 300 * time.Millisecond
+)
 
 func (s *Session) giveHeadStart(ctx context.Context, namespace, name string) {
 	if s.slowSnapshots {
 		return
 	}
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, headStart)
 	defer cancel()
 	_, err := kube.Await(ctx, s.Client, namespace, name, func(snapshot *holds.Snapshot) bool { return snapshot == nil || snapshots.Ready(snapshot) })
-	s.slowSnapshots = err != nil
+	s.slowSnapshots = err != nil || time.Since(began) > slowConfirmation
 }
 
 func subject(pair holds.Pair) string {

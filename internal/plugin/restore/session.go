@@ -44,7 +44,6 @@ type Session struct {
 	// nativeDisks has the archived names of the PersistentVolumes for which a native snapshotter has made a disk.
 	nativeDisks map[string]bool
 	lacking     lackingClaims
-	ahead       lookahead
 	served      *servedAPI
 	relinking   *relinking
 	// slowSnapshots is set once a claim's VolumeSnapshot was not ready at once. Later claims do not wait for theirs.
@@ -66,7 +65,6 @@ type settings struct {
 func NewSession(ctx context.Context, host *plugin.Host, restore *velerov1.Restore) *Session {
 	s := &Session{Host: host.Retrying(), restore: restore, reportedProblems: map[string]bool{}, createdVolumes: map[string]bool{}, nativeDisks: map[string]bool{}}
 	s.lacking = lackingClaims{offered: map[string]bool{}, reported: map[string]bool{}}
-	s.ahead.upcoming, s.ahead.begun = map[string][]*holds.Content{}, map[string]*earlyPair{}
 	s.relinking = s.newRelinking(ctx, host.Client)
 	s.settings = kube.Once(func() (*settings, error) { return s.readSettings(ctx) })
 	// Velero restores classes before any claim or ConfigMap.

@@ -63,11 +63,6 @@ func (f *Filter) IncludesClaim(namespace, name string, set labels.Set) bool {
 	return f.Claims && f.selects(claimsResource, namespace, name, set)
 }
 
-// SurelyIncludesClaim reports whether a claim is included whatever its labels are.
-func (f *Filter) SurelyIncludesClaim(namespace, name string) bool {
-	return f.IncludesClaim(namespace, name, nil) && len(f.ruleFor(claimsResource, namespace).selectors) == 0
-}
-
 // IncludesPod reports whether a pod is included.
 func (f *Filter) IncludesPod(namespace, name string, set labels.Set) bool {
 	return f.Pods && f.selects(podsResource, namespace, name, set)
