@@ -63,7 +63,6 @@ func (f *frozenPod) floor(plain *story.Velero) time.Duration {
 	})
 }
 
-// BenchmarkHooks has more rounds than the others, as these times are short.
 func BenchmarkHooks(b *testing.B) {
 	cluster := story.NewCluster(b)
 	holdfast, plain, tuned := install(cluster, lab.VeleroOptions{}), install(cluster, lab.VeleroOptions{WithoutPlugin: true}), install(cluster, tunedOptions)
@@ -73,7 +72,7 @@ func BenchmarkHooks(b *testing.B) {
 		pod := newFrozenPod(shop)
 		var held, floor, byTuned series
 		var last *story.Backup
-		for range 2**rounds + 1 {
+		for range moreRounds() {
 			floor.add(pod.floor(plain))
 			rest()
 			last, _ = backUp(holdfast, shop)

@@ -30,6 +30,9 @@ var (
 	chart       = flag.String("chart", "", "write the backup times to this SVG file")
 )
 
+// moreRounds is for work that takes so little time that a few runs say little.
+func moreRounds() int { return 2*(*rounds) + 1 }
+
 func TestMain(m *testing.M) { os.Exit(story.Main(m)) }
 
 // install starts a Velero with its default flags, and no others than options has.

@@ -79,7 +79,7 @@ func BenchmarkRecover(b *testing.B) {
 		})
 	}
 	var quick, slow, floor series
-	for range *rounds {
+	for range moreRounds() {
 		shop, volumes := trashed(velero)
 		floor.add(timeUntilBound("floor", shop, func() {
 			shop.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: shop.Name}})
@@ -141,7 +141,7 @@ func BenchmarkRollback(b *testing.B) {
 		requireFilled(shop, 2)
 	}
 	var quick, slow, floor, byTuned series
-	for range *rounds {
+	for range moreRounds() {
 		quick.add(outage(holdfast, csidriver.Faults{}, rollBack))
 		slow.add(outage(holdfast, slowProvisioning, rollBack))
 		floor.add(outage(holdfast, csidriver.Faults{}, floorOfRollback))
