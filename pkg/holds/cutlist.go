@@ -32,7 +32,7 @@ func NewContentName(snapshot types.UID) string { return "snapcontent-" + string(
 
 func (c listedCut) contentName() string {
 	if c.ofGroup {
-		return "group" + NewContentName(c.uid)
+		return "groupsnapcontent-" + string(c.uid)
 	}
 	return NewContentName(c.uid)
 }

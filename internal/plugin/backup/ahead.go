@@ -34,8 +34,7 @@ func (s *Session) Planned(ctx context.Context, item *unstructured.Unstructured) 
 	s.plannedClaims.Store(kube.Name(claim), claim)
 	switch {
 	case s.betweenHooks(ctx, claim):
-		s.ahead.expectHooks(claim)
-		if s.readAhead.StoreFirst(claim.Namespace, true) {
+		if s.ahead.expectHooks(claim) {
 			// Whatever is read once for a namespace is read now, and not while a pod waits.
 			s.planFor(ctx, claim, false)
 			s.slotsIn(ctx, claim.Namespace)
@@ -49,18 +48,22 @@ func (s *Session) Planned(ctx context.Context, item *unstructured.Unstructured) 
 // aheadQueue keeps other claims' cuts from competing with those of a pod that is frozen, or about to be.
 type aheadQueue struct {
 	mutex sync.Mutex
-	// hooked has the claims whose turn, between hooks, is still to end.
-	hooked  map[types.UID]bool
-	waiting []func()
+	// hooked has the claims whose turn, between hooks, is still to end. namespaces has those that have had any.
+	hooked     map[types.UID]bool
+	namespaces map[string]bool
+	waiting    []func()
 }
 
-func (q *aheadQueue) expectHooks(claim *corev1.PersistentVolumeClaim) {
+// expectHooks reports whether the claim is the first such in its namespace.
+func (q *aheadQueue) expectHooks(claim *corev1.PersistentVolumeClaim) (isFirst bool) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	if q.hooked == nil {
-		q.hooked = map[types.UID]bool{}
+		q.hooked, q.namespaces = map[types.UID]bool{}, map[string]bool{}
 	}
-	q.hooked[claim.UID] = true
+	isFirst = !q.namespaces[claim.Namespace]
+	q.hooked[claim.UID], q.namespaces[claim.Namespace] = true, true
+	return isFirst
 }
 
 func (q *aheadQueue) endTurn(claim *corev1.PersistentVolumeClaim) {

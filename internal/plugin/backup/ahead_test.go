@@ -19,8 +19,8 @@ func TestOtherClaimsWaitWhileAPodIsBetweenItsHooks(t *testing.T) {
 			return started.Load()
 		}
 		require.EqualValues(t, 1, afterAdding())
-		queue.expectHooks(boundClaim("data"))
-		queue.expectHooks(boundClaim("log"))
+		require.True(t, queue.expectHooks(boundClaim("data")))
+		require.False(t, queue.expectHooks(boundClaim("log")))
 		require.EqualValues(t, 1, afterAdding())
 		queue.endTurn(boundClaim("data"))
 		require.EqualValues(t, 1, afterAdding(), "the pod has another claim")

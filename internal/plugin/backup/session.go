@@ -64,8 +64,6 @@ type Session struct {
 	heardPlan atomic.Bool
 	// plannedClaims has the bound claims among them, by namespace/name.
 	plannedClaims kube.SyncMap[string, *corev1.PersistentVolumeClaim]
-	// readAhead has the namespaces whose facts were read before any of their pods was frozen.
-	readAhead kube.SyncMap[string, bool]
 	// finished has the record of each claim whose work is done.
 	finished kube.SyncMap[types.UID, records.Claim]
 	// archived has the claims that were handed back to Velero with their records.
