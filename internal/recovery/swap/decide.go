@@ -218,8 +218,7 @@ func fits(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) 
 
 // letGo takes a Terminating claim whose volume is safe.
 func (f facts) letGo(claim *corev1.PersistentVolumeClaim) step {
-	pods := PodsOn(f.pods, claim.Name)
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	pods := slices.DeleteFunc(PodsOn(f.pods, claim.Name), isStopping)
 	if len(pods) > 0 {
 		turn := deletingPods
 		if isOfAPrimary(claim) {
@@ -231,6 +230,12 @@ func (f facts) letGo(claim *corev1.PersistentVolumeClaim) step {
 		return step{stage: binding, action: wait, reason: "pod " + kube.Name(&stopping[0]) + " to stop"}
 	}
 	return step{stage: binding, action: wait, reason: goingOf(claim)}
+}
+
+// isStopping reports whether a pod's deletion waits for its kubelet or for a finalizer. With no grace period it waits for
+// neither: the API server marks the pod and removes it in two writes, and a request that is cancelled between them must be repeated.
+func isStopping(pod corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && (ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 || len(pod.Finalizers) > 0)
 }
 
 func goingOf(claim *corev1.PersistentVolumeClaim) string {

@@ -73,9 +73,15 @@ func TestTheNextStepOfASwap(t *testing.T) {
 		}
 		terminating = func(f *facts) { f.live.DeletionTimestamp = &metav1.Time{} }
 		mounted     = func(f *facts) { f.pods = []corev1.Pod{podOn("web", "node", "orders"), podOn("other", "node", "cache")} }
-		tooLarge    = func(f *facts) { f.live.Spec.Resources.Requests = gibibytes(2) }
-		arrived     = func(f *facts) { pending(f); bind(f.wanted, f.live); f.present = f.wanted }
-		temporary   = func(f *facts) {
+		deletedWith = func(grace int64, finalizers ...string) event {
+			return func(f *facts) {
+				pod := &f.pods[0]
+				pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds, pod.Finalizers = &metav1.Time{}, &grace, finalizers
+			}
+		}
+		tooLarge  = func(f *facts) { f.live.Spec.Resources.Requests = gibibytes(2) }
+		arrived   = func(f *facts) { pending(f); bind(f.wanted, f.live); f.present = f.wanted }
+		temporary = func(f *facts) {
 			f.holder = pendingClaim("holdfast-swap-1", "temporary")
 			f.wanted = provisionFor(f.holder)
 			f.Volume = f.wanted.DeepCopy()
@@ -105,7 +111,9 @@ func TestTheNextStepOfASwap(t *testing.T) {
 		},
 		"a pod keeps the claim":           {[]event{blank, pinned, reserved, terminating, mounted}, deletingPods, deletePods, ""},
 		"and its volume from destruction": {[]event{blank, reserved, terminating, mounted}, securingVolumes, pinVolume, trash.PinReplaced},
-		"the pod is stopping":             {[]event{blank, pinned, reserved, terminating, mounted, func(f *facts) { f.pods[0].DeletionTimestamp = &metav1.Time{} }}, binding, wait, ""},
+		"the pod is stopping":             {[]event{blank, pinned, reserved, terminating, mounted, deletedWith(30)}, binding, wait, ""},
+		"its deletion stopped half way":   {[]event{blank, pinned, reserved, terminating, mounted, deletedWith(0)}, deletingPods, deletePods, ""},
+		"a finalizer keeps it":            {[]event{blank, pinned, reserved, terminating, mounted, deletedWith(0, "batch.kubernetes.io/job-tracking")}, binding, wait, ""},
 		"the next pod waits for a node":   {[]event{blank, pinned, reserved, terminating, mounted, func(f *facts) { f.pods[0].Spec.NodeName = "" }}, binding, wait, ""},
 
 		"a Pending claim would bind at once": {[]event{pending}, bindingEarly, reserve, ""},
