@@ -153,10 +153,12 @@ func TestWhatAKilledPluginHadCutAheadDoesNotStay(t *testing.T) {
 	}
 	first.Faults(csidriver.Faults{PauseCutsAt: ptr.To(0)})
 	killed := first.StartBackup("--include-namespaces", first.Name+","+second.Name)
-	story.Eventually(t, func(t require.TestingT) {
-		require.Len(t, second.Stored(), claims)
-		require.Empty(t, second.Snapshots(), "their cuts are held and finished")
-	})
+	// A cut is finished only after its VolumeSnapshot has gone, as its hold may then have to move to an anchor.
+	for i := range claims {
+		awaitLogged(velero, second.Name+"/"+strconv.Itoa(i)+" is in snapshot")
+	}
+	require.Len(t, second.Stored(), claims)
+	require.Empty(t, second.Snapshots())
 	awaitPluginCall(killed, "persistentvolumes")
 	require.True(t, velero.KillPlugin())
 	first.Faults(csidriver.Faults{})

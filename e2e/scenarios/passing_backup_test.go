@@ -19,10 +19,16 @@ import (
 // awaitPluginCall returns once Velero is waiting for the plugin to deal with an item of a resource.
 func awaitPluginCall(backup *story.Backup, resource string) {
 	backup.Velero.T.Helper()
-	story.Eventually(backup.Velero.T, func(t require.TestingT) {
-		logged, err := os.ReadFile(backup.Velero.Install.Server.Log)
+	awaitLogged(backup.Velero, `Executing custom action.*/`+backup.Name+` .*resource=`+resource+`\n`)
+}
+
+// awaitLogged waits until the log of Velero's server matches a pattern.
+func awaitLogged(velero *story.Velero, pattern string) {
+	velero.T.Helper()
+	story.Eventually(velero.T, func(t require.TestingT) {
+		logged, err := os.ReadFile(velero.Install.Server.Log)
 		require.NoError(t, err)
-		require.Regexp(t, `Executing custom action.*/`+backup.Name+` .*resource=`+resource+`\n`, string(logged))
+		require.Regexp(t, pattern, string(logged))
 	})
 }
 

@@ -1,7 +1,6 @@
 package holds
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +22,22 @@ var ErrBackupDeleting = errors.New("the backup is being deleted")
 // none, as in a new cluster, it makes an anchor. wanted must fail once the backup is being deleted.
 // A member's group is secured too.
 func (l *Ledger) Secure(ctx context.Context, hold Hold, storage records.Storage, wanted func(context.Context) error) (string, error) {
+	return l.secureWith(ctx, l.newAnchor(hold.ID, storage), hold, storage, wanted)
+}
+
+// SecureCut is Secure for a cut whose backup is still running. An anchor notes the claim, as the cut's own content did.
+func (l *Ledger) SecureCut(ctx context.Context, hold Hold, cut records.Storage, claim types.NamespacedName) error {
+	anchor := l.newAnchor(hold.ID, cut)
+	annotate(anchor, keys.Origin, claim.String())
+	_, err := l.secureWith(ctx, anchor, hold, cut, func(context.Context) error { return nil })
+	return err
+}
+
+// secureWith creates the anchor only if it is needed.
+func (l *Ledger) secureWith(ctx context.Context, anchor *Content, hold Hold, storage records.Storage, wanted func(context.Context) error) (string, error) {
 	if err := l.secureGroup(ctx, hold, storage, wanted); err != nil {
 		return "", err
 	}
-	anchor := l.newAnchor(hold.ID, storage)
 	for _, name := range []string{storage.Content, anchor.Name} {
 		if holds, err := l.stillHolds(ctx, name, hold.ID, HandleOf(anchor)); holds || err != nil {
 			return name, err
@@ -56,19 +67,6 @@ func (l *Ledger) Secure(ctx context.Context, hold Hold, storage records.Storage,
 		err = errors.Join(err, l.removeHold(ctx, anchor, hold.ID, ErrBackupDeleting.Error()))
 	}
 	return anchor.Name, err
-}
-
-// SecureCut is Secure for a cut whose backup is still running. An anchor notes the claim, as the cut's own content did.
-func (l *Ledger) SecureCut(ctx context.Context, hold Hold, cut records.Storage, claim types.NamespacedName) error {
-	holder, err := l.Secure(ctx, hold, cut, func(context.Context) error { return nil })
-	if err != nil || holder == cut.Content {
-		return err
-	}
-	anchor, err := l.store.content(ctx, holder)
-	if anchor == nil {
-		return cmp.Or(err, ErrGoing)
-	}
-	return l.patchWithRetry(ctx, anchor, notTerminating, func(anchor *Content) { annotate(anchor, keys.Origin, claim.String()) })
 }
 
 func (l *Ledger) stillHolds(ctx context.Context, name, id string, handle Handle) (bool, error) {

@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/holdfast-dev/holdfast/pkg/keys"
 )
 
 // ReleaseEarlierCuts takes a backup's hold off the cuts that it made of a claim before the one that it is about to record,
@@ -14,17 +12,29 @@ import (
 //
 // Call it only in the claim's first turn, when no record of this backup can name another cut of that claim.
 func (l *Ledger) ReleaseEarlierCuts(ctx context.Context, id string, claim types.NamespacedName, recorded Handle) (map[Handle]bool, error) {
-	cuts, err := l.find(ctx, func(known *outline) bool {
-		return known.snapshot.Namespace == claim.Namespace && known.handle != recorded && known.heldUnder(id)
+	held, err := l.find(ctx, func(known *outline) bool {
+		return (known.snapshot.Namespace == claim.Namespace || known.role == RoleAnchor) && known.handle != recorded && known.heldUnder(id)
 	})
 	if err != nil {
 		return nil, err
 	}
-	earlier := slices.DeleteFunc(cuts.contents, func(content *Content) bool { return !isEarlierCut(content, id, claim, recorded) })
+	var earlier []*Content
+	// A cut whose annotations were erased still counts as held, and only its anchor names the claim.
+	for _, contents := range groupByHandle(held.contents) {
+		if slices.ContainsFunc(contents, func(content *Content) bool { return isEarlierCut(content, id, claim, recorded) }) {
+			earlier = append(earlier, slices.DeleteFunc(contents, func(content *Content) bool { return !wasMadeFor(content, id) })...)
+		}
+	}
 	return l.releaseFrom(ctx, earlier, id, "its backup has recorded a later snapshot of that claim")
 }
 
 func isEarlierCut(content *Content, id string, claim types.NamespacedName, recorded Handle) bool {
-	ofClaim := content.Spec.VolumeSnapshotRef.Namespace == claim.Namespace && content.Annotations[keys.Claim] == claim.Name
-	return ofClaim && RoleOf(content) == RoleCut && contentWasCutFor(content) == id && hasHold(content, id) && HandleOf(content) != recorded
+	namespace, name := origin(content)
+	ofClaim := namespace == claim.Namespace && name == claim.Name
+	return ofClaim && wasMadeFor(content, id) && hasHold(content, id) && HandleOf(content) != recorded
+}
+
+// wasMadeFor reports whether a content is one of a backup's own cuts or anchors.
+func wasMadeFor(content *Content, id string) bool {
+	return contentWasCutFor(content) == id || content.Name == AnchorName(id, Describe(content, ""))
 }

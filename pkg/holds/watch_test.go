@@ -28,7 +28,6 @@ type watchedCluster struct {
 func inWatchedCluster(t *testing.T, test func(*testing.T, *watchedCluster, *holds.Ledger)) {
 	useModelGroups(t)
 	synctest.Test(t, func(t *testing.T) {
-
 		c := &watchedCluster{connection: connection{cluster: newCluster(1), alive: func() bool { return true }}}
 		test(t, c, holds.NewWatchingLedger(c, 1))
 	})
