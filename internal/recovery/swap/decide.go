@@ -235,7 +235,7 @@ func (f facts) letGo(claim *corev1.PersistentVolumeClaim) step {
 // isStopping reports whether a pod's deletion waits for its kubelet or for a finalizer. With no grace period it waits for
 // neither: the API server marks the pod and removes it in two writes, and a request that is cancelled between them must be repeated.
 func isStopping(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil && (ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 || len(pod.Finalizers) > 0)
+	return pod.DeletionTimestamp != nil && (ptr.Deref(pod.DeletionGracePeriodSeconds, 0) != 0 || len(pod.Finalizers) > 0)
 }
 
 func goingOf(claim *corev1.PersistentVolumeClaim) string {
