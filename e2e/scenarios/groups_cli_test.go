@@ -5,12 +5,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast-dev/holdfast/e2e/lab"
 	"github.com/holdfast-dev/holdfast/e2e/story"
 )
 
 func TestTheCommandsKnowGroups(t *testing.T) {
 	t.Parallel()
-	shop := withGroupedClaims(story.Namespace(t), "monday")
+	shop := withGroupedClaims(story.Shared(t).NewVelero(lab.VeleroOptions{}).NewNamespace(), "monday")
+	ofVelero := "--velero-namespace=" + veleroNamespaceOf(shop)
 	monday := shop.GroupSnapshot("monday", story.GroupLabels("db"))
 	member := monday.Members()["data"]
 	require.Equal(t, "lost", runCheck(shop, 1).item(member).Status)
@@ -20,15 +22,15 @@ func TestTheCommandsKnowGroups(t *testing.T) {
 	groups, members := shop.StoredGroups(), shop.Stored()
 
 	listed := shop.Must("holdfast", "snapshots", "list", "-n", shop.Name)
-	require.Regexp(t, `group/monday +2Gi .* `+monday.Handle()+` +bound; held by velero/`+backup.Name, listed)
+	require.Regexp(t, `group/monday +2Gi .* `+monday.Handle()+` +bound; held by `+veleroNamespaceOf(shop)+"/"+backup.Name, listed)
 	require.Regexp(t, `group/data\+wal +2Gi `, listed)
 	require.Regexp(t, `claim/wal .* in group group-`, listed)
 	require.Contains(t, listed, "Total: 4 snapshot(s), 4Gi")
-	require.Regexp(t, member+` .* yes +in VolumeGroupSnapshot monday`, shop.Must("holdfast", "describe", "backup", backup.Name))
-	require.Regexp(t, `group-snapshot +monday +data, wal`, shop.Must("holdfast", "points", shop.Name))
+	require.Regexp(t, member+` .* yes +in VolumeGroupSnapshot monday`, shop.Must("holdfast", "describe", "backup", backup.Name, ofVelero))
+	require.Regexp(t, `group-snapshot +monday +data, wal`, shop.Must("holdfast", "points", shop.Name, ofVelero))
 	require.Equal(t, "safe", runCheck(shop, 0).item(member).Status)
 
-	drilled := shop.Try("", "holdfast", "drill", shop.Name, "--from-backup", backup.Name)
+	drilled := shop.Try("", "holdfast", "drill", shop.Name, "--from-backup", backup.Name, ofVelero)
 	require.Zero(t, drilled.Code, drilled.Stdout+drilled.Stderr)
 	require.Contains(t, drilled.Stdout, "2 claim(s) and 2 snapshot(s), with 2 group(s),")
 	require.Len(t, shop.GroupContents(groups...), 2, "the drill leaves no content")
@@ -42,12 +44,14 @@ func TestTheCommandsKnowGroups(t *testing.T) {
 
 	handle := monday.Handle()
 	shop.Delete()
-	shop.Must("holdfast", "recover", shop.Name, "--from-backup", backup.Name, "--yes")
+	shop.Must("holdfast", "recover", shop.Name, "--from-backup", backup.Name, "--yes", ofVelero)
 	require.Equal(t, "tuesday data", shop.Claim("data").Read())
 	require.Equal(t, handle, monday.Handle())
 
 	shop.Delete()
-	require.NoError(t, shop.Client.Delete(t.Context(), backup.Object()))
+	// A running Velero would sync the Backup back from its bucket.
+	shop.Velero.Install.Server.Kill()
+	shop.Remove(backup.Object())
 	release := []string{"snapshots", "release", "-n", shop.Name, "--backup", backup.Name, "--yes"}
 	require.Regexp(t, `claim/wal .* left as it is without --destroy`, shop.Must("holdfast", release...))
 	require.ElementsMatch(t, members, shop.Stored())
