@@ -121,11 +121,7 @@ func decideByNeed(all members) Verdict {
 	users, idle := all.that(needsStorage), all.that(isIdle)
 	switch {
 	case all.has(held):
-		steps := all.that(exposed).do(Protect)
-		if all.that(held).has(staying) {
-			steps = append(steps, idle.that(spare).do(Drop)...)
-		}
-		return Verdict{Held, "a backup holds it", steps}
+		return Verdict{Held, "a backup holds it", slices.Concat(all.that(exposed).do(Protect), sparesBeside(all.that(held), idle).do(Drop))}
 	case len(users) == 1 && canOwn(users[0]) && !all.that(unused).has(destroying):
 		return handBack(users[0], idle)
 	case len(users) == 1 && destroying(users[0]):
@@ -143,6 +139,17 @@ func decideByNeed(all members) Verdict {
 		return Verdict{WithGroup, "nothing needs it, and it goes with its group", idle.do(Drop)}
 	}
 	return destroyUnneeded(idle)
+}
+
+// sparesBeside returns the idle contents that the holders make needless. A wish to keep the snapshot is not dropped with one.
+func sparesBeside(holders, idle members) members {
+	switch {
+	case !holders.has(staying):
+		return nil
+	case holders.that(staying).has(notedRetain):
+		return idle.that(spare)
+	}
+	return idle.that(spare).except(notedRetain)
 }
 
 func handBack(owner Member, idle members) Verdict {
@@ -172,7 +179,8 @@ func keep(idle members) Verdict {
 }
 
 func destroyUnneeded(idle members) Verdict {
-	able := idle.that(canDestroy)
+	// Only on a cut's own content does the sidecar wait for storage to finish creating the snapshot before it deletes it.
+	able := slices.Concat(idle.that(isCut), idle.except(isCut)).that(canDestroy)
 	switch {
 	case len(able) > 0:
 		return Verdict{Destroyed, "no backup and no snapshot needs it", slices.Concat(leaveOnly(able[:1], idle), able[:1].do(Destroy))}
@@ -207,6 +215,7 @@ func destroying(m Member) bool   { return m.Terminating && exposed(m) }
 func notedRetain(m Member) bool  { return m.Noted != Delete }
 func usersRetain(m Member) bool  { return m.Role == RoleUser && notedRetain(m) }
 func spare(m Member) bool        { return m.Role != RoleUser && !m.Held }
+func isCut(m Member) bool        { return m.Role == RoleCut }
 func canDestroy(m Member) bool   { return m.Blocker == "" }
 
 // canOwn excludes Holdfast's own snapshots: without marks, nothing would ever remove them. A severable member stays Retain.

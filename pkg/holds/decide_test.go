@@ -43,6 +43,8 @@ func TestDecide(t *testing.T) {
 		{"held and dangling", "a dangling Delete held", Held, ""},
 		{"held, with a sibling that could destroy it", "a bound Delete held; b bound Delete unmarked", Held, "protect b"},
 		{"held, with spares", "a dangling Delete held; b dangling Delete restored; c dangling Delete; d dangling Delete working held", Held, "drop b"},
+		{"held, and only a spare says Retain", "a dangling Delete anchor held; b dangling Retain cut; c dangling Delete restored", Held, "drop c"},
+		{"held, and its holder says so too", "a dangling Retain held; b dangling Retain restored", Held, "drop b"},
 		{"held only by a content that is going", "a dangling Delete held terminating; b dangling Delete restored", Held, ""},
 		{"held, with a spent working pair", "a dangling Delete cut held; b spent Delete working", Held, "retire b"},
 
@@ -58,6 +60,7 @@ func TestDecide(t *testing.T) {
 		{"one, beside a rebuilt anchor", "a bound Delete restored; b dangling Retain anchor", HandedBack, "note-retain a, drop b, unmark a"},
 
 		{"none", "a dangling Delete; b dangling Delete restored", Destroyed, "protect a, drop b, destroy a"},
+		{"none, and a cut beside its anchor", "a dangling Delete anchor; b dangling Delete cut", Destroyed, "protect b, drop a, destroy b"},
 		{"none once the working pair goes", "a dangling Delete cut; b spent Delete working", Destroyed, "retire b"},
 		{"none, and only one can reach storage", "a dangling Delete blocked; b dangling Delete restored", Destroyed, "protect b, drop a, destroy b"},
 		{"none can reach storage", "a dangling Delete blocked", Blocked, ""},
