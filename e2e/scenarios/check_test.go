@@ -2,11 +2,9 @@ package scenarios
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v6/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
@@ -106,10 +104,7 @@ func TestCheckSaysWhatWouldBeLost(t *testing.T) {
 	require.Equal(t, "safe "+whole.Name, runCheck(shop, 1).statuses()["orders"], "a restored claim is still in the backup that it came from")
 	requireHistory(shop)
 
-	contents := shop.Contents(describe(whole).entry("orders").Handle)
-	shop.Remove(&contents[slices.IndexFunc(contents, func(content snapshotv1.VolumeSnapshotContent) bool {
-		return content.Annotations["holdfast.dev/role"] == "cut"
-	})])
+	removeHeldContents(shop, describe(whole).entry("orders").Handle)
 	require.Equal(t, "not-held "+whole.Name, runCheck(shop, 1).statuses()["orders"])
 }
 

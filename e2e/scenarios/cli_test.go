@@ -57,6 +57,18 @@ func (d describedBackup) entry(name string) describedEntry {
 	return d.Items[slices.IndexFunc(d.Items, func(entry describedEntry) bool { return entry.Name == name })]
 }
 
+// removeHeldContents takes away a cut's own content, and the anchor that may have its hold by now.
+func removeHeldContents(shop *story.Space, cut string) {
+	shop.T.Helper()
+	held := slices.DeleteFunc(shop.Contents(cut), func(content snapshotv1.VolumeSnapshotContent) bool {
+		return content.Annotations["holdfast.dev/role"] == "working"
+	})
+	require.NotEmpty(shop.T, held)
+	for i := range held {
+		shop.Remove(&held[i])
+	}
+}
+
 func TestListAndDescribeFollowAHandle(t *testing.T) {
 	t.Parallel()
 	shop, nightly := shopWithHistory(story.SharedVelero(t))
@@ -78,7 +90,7 @@ func TestListAndDescribeFollowAHandle(t *testing.T) {
 	require.Regexp(t, shop.Name+` +claim/orders +1Gi +\w+ +Delete +`+cut+" +held by velero/"+backup.Name, table)
 	require.Regexp(t, "nightly .* bound; held by velero/"+backup.Name, table)
 
-	shop.Remove(&shop.Contents(cut)[0])
+	removeHeldContents(shop, cut)
 	unheld := shop.Try("", "holdfast", "describe", "backup", backup.Name)
 	require.Equal(t, 1, unheld.Code)
 	require.Regexp(t, "orders +holdfast +"+cut+" +no", unheld.Stdout)

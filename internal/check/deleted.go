@@ -93,8 +93,8 @@ func (c *Checker) namespacesThatHadData() []string {
 	}
 	for _, standing := range c.library.Standings {
 		for _, entry := range standing.Entries {
-			if entry.Role == holds.RoleCut && c.Now.Sub(entry.Content.CreationTimestamp.Time) < points.SettlesAfter {
-				names[entry.Content.Spec.VolumeSnapshotRef.Namespace] = true
+			if claim, isCut := holds.CutOf(entry.Content); isCut && c.Now.Sub(entry.Content.CreationTimestamp.Time) < points.SettlesAfter {
+				names[claim.Namespace] = true
 			}
 		}
 	}

@@ -40,6 +40,11 @@ type limitFacts struct {
 	now     time.Time
 }
 
+func isCut(entry holds.Entry) bool {
+	_, is := holds.CutOf(entry.Content)
+	return is
+}
+
 // judgeLimit says how a claim's volume has reached its driver's limit on snapshots, or will, and what to change. It is "" otherwise.
 func judgeLimit(f limitFacts) string {
 	existing, users := 0, 0
@@ -48,7 +53,7 @@ func judgeLimit(f limitFacts) string {
 			continue
 		}
 		existing++
-		if !slices.ContainsFunc(standing.Entries, func(entry holds.Entry) bool { return entry.Role == holds.RoleCut }) {
+		if !slices.ContainsFunc(standing.Entries, isCut) {
 			users++
 		}
 	}

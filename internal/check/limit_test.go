@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-dev/holdfast/pkg/holds"
+	"github.com/holdfast-dev/holdfast/pkg/keys"
 )
 
 func TestALimitIsNamedBeforeItIsReached(t *testing.T) {
@@ -25,12 +26,15 @@ func TestALimitIsNamedBeforeItIsReached(t *testing.T) {
 	}
 	existing := func(count int, role holds.Role, volume string) edit {
 		return func(f *limitFacts) {
-			content := &holds.Content{}
+			content := &holds.Content{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{keys.Role: string(role)}}}
 			content.Spec.Source.VolumeHandle = &volume
 			for range count {
 				f.standings = append(f.standings, holds.Standing{Handle: holds.Handle{Driver: "disks"}, Entries: []holds.Entry{{Member: holds.Member{Role: role}, Content: content}}})
 			}
 		}
+	}
+	anchored := func(f *limitFacts) {
+		f.standings[0].Entries[0].Content.Annotations[keys.Origin] = "shop/orders"
 	}
 	serversTTL := func(f *limitFacts) {
 		f.backups = []*velerov1.Backup{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{velerov1.ScheduleNameLabel: "nightly"}}, Spec: velerov1.BackupSpec{TTL: metav1.Duration{Duration: time.Hour}}}}
@@ -47,6 +51,7 @@ func TestALimitIsNamedBeforeItIsReached(t *testing.T) {
 		"the busiest days count":   {[]edit{schedule("0 3 * * 1-4", 80*time.Hour)}, "keeps up to 4"},
 		"two schedules add up":     {[]edit{schedule(daily, 30*time.Hour), schedule("@every 168h", 200*time.Hour)}, "keeps up to 2, and schedule"},
 		"a user's snapshot counts": {[]edit{schedule(daily, 71*time.Hour), existing(1, holds.RoleUser, "vol")}, "it has 1 VolumeSnapshots"},
+		"a cut's anchor is none":   {[]edit{schedule(daily, 71*time.Hour), existing(1, holds.RoleAnchor, "vol"), anchored}, ""},
 		"paused":                   {[]edit{schedule(daily, 0, func(s *velerov1.ScheduleSpec) { s.Paused = true })}, ""},
 		"the data mover":           {[]edit{schedule(daily, 0, func(s *velerov1.ScheduleSpec) { s.Template.SnapshotMoveData = new(true) })}, ""},
 		"another namespace":        {[]edit{schedule(daily, 0, func(s *velerov1.ScheduleSpec) { s.Template.IncludedNamespaces = []string{"bank"} })}, ""},

@@ -59,8 +59,8 @@ func (a *app) completeNamespaceAndClaims(command *cobra.Command, args []string, 
 	var contents snapshotv1.VolumeSnapshotContentList
 	if a.listQuietly(command, &contents, client.HasLabels{keys.Tracked}) {
 		for _, content := range contents.Items {
-			if holds.RoleOf(&content) == holds.RoleCut && content.Spec.VolumeSnapshotRef.Namespace == namespace {
-				names = append(names, content.Annotations[keys.Claim])
+			if claim, isCut := holds.CutOf(&content); isCut && claim.Namespace == namespace {
+				names = append(names, claim.Name)
 			}
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-dev/holdfast/internal/kube"
-	"github.com/holdfast-dev/holdfast/pkg/keys"
 	"github.com/holdfast-dev/holdfast/pkg/records"
 )
 
@@ -22,22 +21,10 @@ var ErrBackupDeleting = errors.New("the backup is being deleted")
 // none, as in a new cluster, it makes an anchor. wanted must fail once the backup is being deleted.
 // A member's group is secured too.
 func (l *Ledger) Secure(ctx context.Context, hold Hold, storage records.Storage, wanted func(context.Context) error) (string, error) {
-	return l.secureWith(ctx, l.newAnchor(hold.ID, storage), hold, storage, wanted)
-}
-
-// SecureCut is Secure for a cut whose backup is still running. An anchor notes the claim, as the cut's own content did.
-func (l *Ledger) SecureCut(ctx context.Context, hold Hold, cut records.Storage, claim types.NamespacedName) error {
-	anchor := l.newAnchor(hold.ID, cut)
-	annotate(anchor, keys.Origin, claim.String())
-	_, err := l.secureWith(ctx, anchor, hold, cut, func(context.Context) error { return nil })
-	return err
-}
-
-// secureWith creates the anchor only if it is needed.
-func (l *Ledger) secureWith(ctx context.Context, anchor *Content, hold Hold, storage records.Storage, wanted func(context.Context) error) (string, error) {
 	if err := l.secureGroup(ctx, hold, storage, wanted); err != nil {
 		return "", err
 	}
+	anchor := l.newAnchor(hold.ID, storage)
 	for _, name := range []string{storage.Content, anchor.Name} {
 		if holds, err := l.stillHolds(ctx, name, hold.ID, HandleOf(anchor)); holds || err != nil {
 			return name, err
@@ -77,7 +64,11 @@ func (l *Ledger) stillHolds(ctx context.Context, name, id string, handle Handle)
 	if content == nil {
 		return false, err
 	}
-	return hasHold(content, id) && HandleOf(content) == handle && content.DeletionTimestamp == nil && content.Spec.DeletionPolicy == Retain, nil
+	return HandleOf(content) == handle && keepsHold(content, id), nil
+}
+
+func keepsHold(content *Content, id string) bool {
+	return hasHold(content, id) && content.DeletionTimestamp == nil && content.Spec.DeletionPolicy == Retain
 }
 
 // AnchorForDeletion makes an anchor without a hold for a cut whose backup is being deleted and whose content

@@ -186,10 +186,13 @@ func (l *Ledger) actOnCut(ctx context.Context, cut cutObjects, action cutAction,
 		// Nothing else deletes the content if the snapshot went first, or if the controller's copy still says Retain.
 		return destroy.Content(ctx, l.store, cut.content, reason)
 	case nudgeSidecar:
-		return l.patch(ctx, cut.content, func(content *Content) {
-			markBeingDeleted(content)
-			annotate(content, keys.Nudged, time.Now().UTC().Format(time.RFC3339))
-		})
+		return l.patch(ctx, cut.content, nudge)
 	}
 	return nil
+}
+
+// nudge makes the driver's sidecar look at a deleted content again.
+func nudge(content *Content) {
+	markBeingDeleted(content)
+	annotate(content, keys.Nudged, time.Now().UTC().Format(time.RFC3339))
 }

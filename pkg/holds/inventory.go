@@ -54,7 +54,7 @@ type HoldInfo struct {
 
 // Item describes a handle.
 func (s Standing) Item(backups Backups) Item {
-	// The content that says most: a live snapshot's before a dangling one's, and an anchor last.
+	// The content that says most: a live snapshot's before a dangling one's, then an anchor, and last one that has lost its annotations.
 	first := slices.MinFunc(s.Entries, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(displayRank(a), displayRank(b)), a.Content.CreationTimestamp.Compare(b.Content.CreationTimestamp.Time))
 	})
@@ -114,6 +114,8 @@ func (item *Item) addMembers(members []Standing, backups Backups) {
 
 func displayRank(entry Entry) int {
 	switch {
+	case marksWereErased(entry.Content):
+		return 3
 	case entry.Role == RoleAnchor:
 		return 2
 	case entry.Snapshot == nil:

@@ -9,6 +9,7 @@
 //	marks.go, content.go                   what is stored on a content
 //	decide.go, cutdecision.go, trust.go    the pure decisions
 //	hold.go, anchor.go, pair.go            starting to need a snapshot
+//	securecut.go                           keeping a new hold, whatever the snapshot controller does
 //	release.go, survey.go, settle.go       ceasing to, and what follows
 //	cuts.go, sourceclaim.go, spare.go      removing what a backup or a drill left behind
 //	index.go, watch.go, find.go            reading only the contents that matter
@@ -77,7 +78,7 @@ const (
 	RoleRestored Role = "restored"
 	// RoleWorking provisions one restored claim.
 	RoleWorking Role = "working"
-	// RoleAnchor carries a hold where the recorded content does not exist. It never binds.
+	// RoleAnchor carries a hold where the recorded content does not exist, or may be deleted. It never binds.
 	RoleAnchor Role = "anchor"
 )
 

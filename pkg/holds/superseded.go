@@ -29,9 +29,8 @@ func (l *Ledger) ReleaseEarlierCuts(ctx context.Context, id string, claim types.
 }
 
 func isEarlierCut(content *Content, id string, claim types.NamespacedName, recorded Handle) bool {
-	namespace, name := origin(content)
-	ofClaim := namespace == claim.Namespace && name == claim.Name
-	return ofClaim && wasMadeFor(content, id) && hasHold(content, id) && HandleOf(content) != recorded
+	snapshotted, isCut := CutOf(content)
+	return isCut && snapshotted == claim && wasMadeFor(content, id) && hasHold(content, id) && HandleOf(content) != recorded
 }
 
 // wasMadeFor reports whether a content is one of a backup's own cuts or anchors.

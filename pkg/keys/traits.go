@@ -21,8 +21,8 @@ const (
 )
 
 const (
-	// SourceVolume is on a pre-provisioned content whose snapshot cannot outlive a volume. It has that volume's
-	// handle, and outlives the other marks.
+	// SourceVolume is on a pre-provisioned content whose snapshot cannot outlive a volume, or that replaces a cut's.
+	// It has that volume's handle, and outlives the other marks.
 	SourceVolume = Prefix + "source-volume"
 	// Probe labels the scratch namespace of holdfast probe.
 	Probe = Prefix + "probe"

@@ -144,14 +144,22 @@ func (c Cutter) Finish(ctx context.Context, snapshot *holds.Snapshot, storage re
 	if err := client.IgnoreNotFound(destroy.Snapshot(ctx, c.Client, snapshot, "its backup holds the content")); err != nil {
 		return err
 	}
-	c.awaitDeletion(ctx, snapshot)
-	// A snapshot controller that had not yet seen the hold deletes the content. Storage
-	// stays, since the sidecar reads the policy afresh, but the hold needs a new place.
+	gone := c.awaitDeletion(ctx, snapshot)
 	claim := client.ObjectKey{Namespace: snapshot.Namespace, Name: ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, "")}
-	if err := c.Ledger.SecureCut(ctx, c.Hold, storage, claim); err != nil {
+	if err := c.keepHold(ctx, storage, claim, gone); err != nil {
 		return err
 	}
 	return c.Ledger.FreeSourceClaim(ctx, snapshot)
+}
+
+// keepHold follows the deletion of a cut's VolumeSnapshot. A snapshot controller that has not yet seen the hold deletes
+// the content with it. Storage stays, since the sidecar reads the policy afresh, but the hold needs a new place.
+// While the VolumeSnapshot has not gone, that can still happen, and perhaps only after the backup has ended.
+func (c Cutter) keepHold(ctx context.Context, storage records.Storage, claim client.ObjectKey, gone bool) error {
+	if gone {
+		return c.Ledger.SecureCut(ctx, c.Hold, storage, claim)
+	}
+	return c.Ledger.AnchorCut(ctx, c.Hold, storage, claim)
 }
 
 // awaitDeletion waits a little for a snapshot that was deleted, and reports whether it has gone.

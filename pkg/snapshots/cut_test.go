@@ -55,8 +55,12 @@ func clusterThatAnswers(t *testing.T, attempts []attempt) client.WithWatch {
 			return c.Delete(ctx, object, options...)
 		},
 		Create: func(ctx context.Context, c client.WithWatch, object client.Object, _ ...client.CreateOption) error {
+			snapshot, isSnapshot := object.(*holds.Snapshot)
+			if !isSnapshot {
+				return c.Create(ctx, object)
+			}
 			require.Less(t, made, len(attempts), "one cut too many")
-			answer, snapshot := attempts[made], object.(*holds.Snapshot)
+			answer := attempts[made]
 			made++
 			if answer.refusal != "" {
 				return errors.New(answer.refusal)
@@ -86,6 +90,12 @@ func clusterThatAnswers(t *testing.T, attempts []attempt) client.WithWatch {
 	}).Build()
 }
 
+func boundClaim() (*corev1.PersistentVolumeClaim, *corev1.PersistentVolume) {
+	claim, volume := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "orders"}}, &corev1.PersistentVolume{}
+	volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{VolumeHandle: "volume"}
+	return claim, volume
+}
+
 func TestACutIsMadeAgainOnlyIfTheControllerIgnoresIt(t *testing.T) {
 	const timeout = 10 * time.Minute
 	prompt, late := attempt{takenUp: true, reportedAfter: time.Second}, attempt{reportedAfter: 2 * time.Minute}
@@ -108,8 +118,7 @@ func TestACutIsMadeAgainOnlyIfTheControllerIgnoresIt(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				cluster, began := clusterThatAnswers(t, c.attempts), time.Now()
 				cutter := Cutter{Client: cluster, Ledger: holds.NewLedger(cluster, 1), Hold: holds.Hold{ID: holdID, Backup: "velero/daily"}, Timeout: timeout}
-				claim, volume := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "orders"}}, &corev1.PersistentVolume{}
-				volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{VolumeHandle: "volume"}
+				claim, volume := boundClaim()
 
 				cut, err := cutter.Cut(t.Context(), claim, volume, "class")
 				if c.err != "" {
@@ -134,6 +143,30 @@ func TestACutIsMadeAgainOnlyIfTheControllerIgnoresIt(t *testing.T) {
 					require.Equal(t, held, content.DeletionTimestamp == nil, content.Name)
 				}
 			})
+		})
+	}
+}
+
+func TestACutWhoseVolumeSnapshotLingersIsAnchored(t *testing.T) {
+	for stuck, want := range map[bool][]holds.Role{false: {holds.RoleCut}, true: {holds.RoleCut, holds.RoleAnchor}} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := clusterThatAnswers(t, []attempt{{takenUp: true, stuck: stuck, reportedAfter: time.Second}})
+			cutter := Cutter{Client: cluster, Ledger: holds.NewLedger(cluster, 1), Hold: holds.Hold{ID: holdID, Backup: "velero/daily"}, Timeout: time.Minute}
+			claim, volume := boundClaim()
+			cut, err := cutter.Cut(t.Context(), claim, volume, "class")
+			require.NoError(t, err)
+			record := holds.Describe(cut.Content, "cluster")
+			record.Cut = true
+			require.NoError(t, cutter.Finish(t.Context(), cut.Snapshot, record))
+
+			var contents snapshotv1.VolumeSnapshotContentList
+			require.NoError(t, cluster.List(t.Context(), &contents))
+			var roles []holds.Role
+			for _, content := range contents.Items {
+				require.Equal(t, []holds.Hold{cutter.Hold}, holds.On(&content))
+				roles = append(roles, holds.RoleOf(&content))
+			}
+			require.ElementsMatch(t, want, roles)
 		})
 	}
 }

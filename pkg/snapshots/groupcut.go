@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -194,22 +195,25 @@ func (c Cutter) FinishGroup(ctx context.Context, cut GroupCut) error {
 	if err := client.IgnoreNotFound(destroy.Snapshot(ctx, ofGroups.Client, cut.Snapshot, "its backup holds the content")); err != nil {
 		return err
 	}
-	ofGroups.awaitDeletion(ctx, cut.Snapshot)
-	var errs []error
+	group := records.Storage{Driver: cut.Content.Spec.Driver, Cut: true, Group: holds.DescribeGroup(cut.Content)}.OfGroup()
+	namespace, gone := cut.Snapshot.Namespace, ofGroups.awaitDeletion(ctx, cut.Snapshot)
+	errs := []error{ofGroups.keepHold(ctx, group, client.ObjectKey{Namespace: namespace}, gone)}
 	for claim, member := range cut.Members {
-		c.hurryDeletion(ctx, member.Snapshot)
-		// As in Finish, a snapshot controller that had not yet seen a hold has deleted that content.
-		errs = append(errs, c.Ledger.SecureCut(ctx, c.Hold, cut.Storage(claim, ""), client.ObjectKey{Namespace: cut.Snapshot.Namespace, Name: claim}))
+		storage := cut.Storage(claim, "")
+		storage.SourceVolume = holds.SourceVolumeOf(member.Content)
+		gone := c.hurryDeletion(ctx, member.Snapshot)
+		errs = append(errs, c.keepHold(ctx, storage, client.ObjectKey{Namespace: namespace, Name: claim}, gone))
 	}
 	return errors.Join(errs...)
 }
 
-// hurryDeletion waits for a member of a group that has gone. The snapshot controller found
-// the group still there at its first try, and would back off for a second or more.
-func (c Cutter) hurryDeletion(ctx context.Context, member *holds.Snapshot) {
+// hurryDeletion waits for a member of a group that has gone, and reports whether it went. The snapshot
+// controller found the group still there at its first try, and would back off for a second or more.
+func (c Cutter) hurryDeletion(ctx context.Context, member *holds.Snapshot) bool {
 	nudged := member.DeepCopy()
 	kube.Annotate(nudged, keys.Nudged, time.Now().UTC().Format(time.RFC3339))
-	if c.Client.Patch(ctx, nudged, client.MergeFrom(member)) == nil {
-		c.awaitDeletion(ctx, nudged)
+	if err := c.Client.Patch(ctx, nudged, client.MergeFrom(member)); err != nil {
+		return apierrors.IsNotFound(err)
 	}
+	return c.awaitDeletion(ctx, nudged)
 }

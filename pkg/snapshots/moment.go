@@ -87,7 +87,7 @@ func (c Cutter) awaitEither(ctx context.Context, created *holds.Snapshot, giveUp
 	if c.Urgent {
 		go func() {
 			content, err := kube.Await(ctx, c.Client, "", holds.NewContentName(created.UID), func(content *holds.Content) bool {
-				// The sidecar's last write replaces all annotations, and would erase the hold.
+				// While its note is on, the sidecar has a write to come, and the hold's could conflict with it.
 				return content != nil && holds.BelongTogether(content, created) && holds.SeenByController(content) && ContentReady(content) && !holds.BeingCreated(content)
 			})
 			if err == nil {

@@ -92,7 +92,7 @@ func (s *Session) cutAlone(ctx context.Context, wanted wantedCut) (takenSnapshot
 	}
 	s.warnIfUntidy(claim, cut.Untidy)
 	taken := takenSnapshot{storage: s.completeRecord(ctx, wanted, describeCut(cut.Content, wanted.cluster))}
-	finish := func() { s.warnIfUntidy(claim, s.cutter.Finish(ctx, cut.Snapshot, taken.storage)) }
+	finish := func() { s.warnIfUntidy(claim, s.finishCut(ctx, cut.Snapshot, cut.Content)) }
 	operation := upload{claim.Namespace, claim.Name, cut.Snapshot.Name, cut.Content.Name, holds.AnchorName(cutter.Hold.ID, taken.storage), ""}.String()
 	switch {
 	case s.finalizing():
@@ -110,6 +110,13 @@ func (s *Session) cutAlone(ctx context.Context, wanted wantedCut) (takenSnapshot
 		finish()
 	}
 	return taken, nil
+}
+
+// finishCut notes the volume, so that an anchor would say all that the content says.
+func (s *Session) finishCut(ctx context.Context, snapshot *holds.Snapshot, content *holds.Content) error {
+	storage := describeCut(content, "")
+	storage.SourceVolume = holds.SourceVolumeOf(content)
+	return s.cutter.Finish(ctx, snapshot, storage)
 }
 
 func (s *Session) classFor(ctx context.Context, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (string, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/holdfast-dev/holdfast/pkg/snapshots"
 )
 
-// upload names the objects of a cut that is not ready yet, or not finished. The anchor exists only if the content lost the hold.
+// upload names the objects of a cut that is not ready yet, or not finished. The anchor exists only if the content was deleted, or may yet be.
 // group is the VolumeGroupSnapshot of a cut that is a member of one.
 type upload struct{ namespace, claim, snapshot, content, anchor, group string }
 
@@ -70,7 +70,7 @@ func (s *Session) checkUpload(ctx context.Context, u upload) (waitingFor string,
 	}
 	snapshot, err := kube.Find[holds.Snapshot](ctx, s.Client, u.namespace, u.snapshot)
 	if snapshot != nil && holds.BelongTogether(content, snapshot) {
-		err = s.cutter.Finish(ctx, snapshot, describeCut(content, ""))
+		err = s.finishCut(ctx, snapshot, content)
 	}
 	if err != nil {
 		return err.Error(), nil
@@ -102,7 +102,11 @@ func (s *Session) heldContent(ctx context.Context, u upload) (*holds.Content, er
 	case err != nil:
 		return nil, err
 	case content == nil || content.DeletionTimestamp != nil:
-		return kube.Find[holds.Content](ctx, s.Client, "", u.anchor)
+		anchor, err := kube.Find[holds.Content](ctx, s.Client, "", u.anchor)
+		if anchor != nil && content != nil {
+			err = s.Ledger.HurryReplaced(ctx, content)
+		}
+		return anchor, err
 	case holds.RoleOf(content) == holds.RoleUser:
 		// Until a cut is ready, the driver's sidecar keeps replacing all of its annotations with those in its cache.
 		return content, s.Ledger.HoldCut(ctx, s.cutter.Hold, content, u.claim)
