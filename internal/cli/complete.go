@@ -82,8 +82,20 @@ func (a *app) completeSnapshots(command *cobra.Command, args []string, _ string)
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	names, directive := a.completeNames(command, snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshotList"), namespace)
-	ofGroups, _ := a.completeNames(command, schema.GroupVersionKind{Group: groups.APIGroup, Version: "v1beta2", Kind: groups.SnapshotKind.Kind + "List"}, namespace)
-	return slices.DeleteFunc(append(names, ofGroups...), func(name string) bool { return strings.HasPrefix(name, snapshots.WorkingPrefix) }), directive
+	names = append(names, a.groupSnapshotsOf(command, namespace)...)
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, snapshots.WorkingPrefix) }), directive
+}
+
+func (a *app) groupSnapshotsOf(command *cobra.Command, namespace string) (names []string) {
+	var list snapshotv1.VolumeSnapshotList
+	c, err := a.connect()
+	if err != nil || groups.NewView(c).List(command.Context(), &list, client.InNamespace(namespace)) != nil {
+		return nil
+	}
+	for _, group := range list.Items {
+		names = append(names, group.Name)
+	}
+	return names
 }
 
 func (a *app) completeTrash(command *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
