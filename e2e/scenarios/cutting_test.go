@@ -92,6 +92,7 @@ func TestTheClassFollowsTheClaimThenTheBackupThenTheLabel(t *testing.T) {
 	shop.Backup("--annotations", "velero.io/csi-volumesnapshot-class_"+csidriver.Name+"="+ofBackup)
 	shop.Backup()
 
+	shop.AwaitContents(4, shop.Stored()...)
 	var classes []string
 	for _, content := range shop.Contents(shop.Stored()...) {
 		classes = append(classes, *content.Spec.VolumeSnapshotClassName)

@@ -25,7 +25,7 @@ func TestDeletingABackupRemovesItsCutsAndHandsSnapshotsBack(t *testing.T) {
 
 	backup.Delete()
 	require.ElementsMatch(t, []string{nightly, kept}, shop.Stored(), "a cut goes whatever its class says")
-	require.Len(t, shop.Contents(all...), 2)
+	shop.AwaitContents(2, all...)
 	after := shop.Content("nightly")
 	require.Equal(t, before.Spec, after.Spec)
 	require.Empty(t, after.Labels)
@@ -100,6 +100,7 @@ func TestLostContentsAreRebuiltFromTheRecord(t *testing.T) {
 	shop, nightly := shopWithHistory(story.SharedVelero(t))
 	backup, other := shop.Backup(), shop.Backup()
 	shop.Delete()
+	shop.AwaitContents(3, shop.Stored()...)
 	for _, content := range shop.Contents(shop.Stored()...) {
 		shop.Remove(&content)
 	}

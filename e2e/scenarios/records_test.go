@@ -65,7 +65,8 @@ func TestAForgedRecordBindsNothing(t *testing.T) {
 	before.Delete()
 	after.Delete()
 	require.ElementsMatch(t, stolen, victim.Stored())
-	require.Len(t, cluster.Contents(stolen...), 2, "no content but the victim's names its handles")
+	// No content but the victim's names its handles.
+	cluster.AwaitContents(2, stolen...)
 	requireHistory(loot.RestoreBeside(victim))
 }
 
