@@ -87,12 +87,15 @@ func (a *app) completeSnapshots(command *cobra.Command, args []string, _ string)
 }
 
 func (a *app) groupSnapshotsOf(command *cobra.Command, namespace string) (names []string) {
-	var list snapshotv1.VolumeSnapshotList
 	c, err := a.connect()
-	if err != nil || groups.NewView(c).List(command.Context(), &list, client.InNamespace(namespace)) != nil {
+	if err != nil {
 		return nil
 	}
-	for _, group := range list.Items {
+	listed, err := holds.ListSnapshots(command.Context(), groups.NewView(c), namespace)
+	if err != nil {
+		return nil
+	}
+	for _, group := range listed {
 		names = append(names, group.Name)
 	}
 	return names
